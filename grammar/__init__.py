@@ -1,0 +1,1 @@
+"""Lark grammars: the model language and its data formats."""

@@ -1,0 +1,128 @@
+"""The syntax tree. Expressions compare by structure: spans take no part in equality."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ppl.errors import Span
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+    span: Span = field(compare=False, repr=False)
+    #: A number that is part of a formula (in a definition) is compiled into the code and takes
+    #: part in algebra. One written in a model is a run-time argument, and equals no other.
+    position: int | None = None
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Index:
+    """`base[i, , j]`. An empty index is None."""
+
+    base: Node
+    indices: tuple[Node | None, ...]
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function or operator.
+
+    Operators keep their spelling (`+`, `%*%`, `:`, `&&`, `!`), except that `**` is `^` and
+    unary minus is `neg`.
+    """
+
+    function: str
+    args: tuple[Node, ...]
+    span: Span = field(compare=False, repr=False)
+
+
+Node = Number | Name | Index | Call
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    counter: str
+    values: Node
+    span: Span
+
+
+@dataclass(frozen=True)
+class Bounds:
+    kind: str  # "T", "I" or "C"
+    lower: Node | None
+    upper: Node | None
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """`target <- value` or `target ~ value`, with the loops around it, outermost first.
+
+    A link on the left has become its inverse around `value`. Statements of one loop share its
+    Loop object.
+    """
+
+    loops: tuple[Loop, ...]
+    name: str
+    target: Name | Index
+    value: Node
+    stochastic: bool
+    bounds: Bounds | None
+    span: Span
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One entry of a `var` list."""
+
+    name: str
+    sizes: tuple[Node, ...]
+    span: Span
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    rank: int  # 0 for `a`, 1 for `a[]`, 2 for `a[,]`
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    parameters: tuple[Parameter, ...]
+    body: Node  # with every `let` substituted
+    doc: str
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """A distribution's clauses, as expressions in its parameters and the value `x`."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    requires: tuple[Node, ...]  # one for each operand of a top-level `&&`
+    support: str  # "real", "integer" or "definite"
+    lower: Node  # of each cell
+    upper: Node
+    clauses: dict[str, Node]  # logpdf and whichever optional clauses it has, `let` substituted
+    doc: str
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """One reading of a model file."""
+
+    declarations: tuple[Declaration, ...]
+    data: tuple[Statement, ...]
+    model: tuple[Statement, ...]
+    definitions: tuple[Function | Distribution, ...]  # its own and those it includes

@@ -1,0 +1,1 @@
+"""Distributions and functions, written in the model language."""
