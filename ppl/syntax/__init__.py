@@ -1,0 +1,18 @@
+"""Text to trees: the parser, operations on trees, and the library of definitions."""
+
+from ppl.syntax.colon import colon_difference
+from ppl.syntax.library import Library
+from ppl.syntax.printing import unparse
+from ppl.syntax.program import parse, parse_monitor
+from ppl.syntax.walk import children, names, substitute
+
+__all__ = [
+    "Library",
+    "children",
+    "colon_difference",
+    "names",
+    "parse",
+    "parse_monitor",
+    "substitute",
+    "unparse",
+]

@@ -22,17 +22,58 @@ class Name:
     span: Span = field(compare=False, repr=False)
 
 
-@dataclass(frozen=True)
-class Index:
+class Branch:
+    """A node with children. `let` shares nodes, so nothing here walks a subtree twice."""
+
+    depth: int  # of the tree, in which a leaf counts 1
+    size: int  # the number of nodes, were every shared one written out
+    _label: object
+    _slots: tuple[Node | None, ...]
+    _hash: int
+
+    def _summarise(self, label: object, slots: tuple[Node | None, ...]) -> None:
+        depth = size = 1
+        for slot in slots:
+            depth = max(depth, getattr(slot, "depth", 1))
+            size += getattr(slot, "size", 1)
+        vars(self).update(
+            depth=depth + 1, size=size, _label=label, _slots=slots, _hash=hash((label, slots))
+        )
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        pending: list[tuple[object, object]] = [(self, other)]
+        seen = set()
+        while pending:
+            a, b = pending.pop()
+            if a is b or (id(a), id(b)) in seen:
+                continue
+            if isinstance(a, Branch) and isinstance(b, Branch):
+                if (a._hash, a._label, len(a._slots)) != (b._hash, b._label, len(b._slots)):
+                    return False
+                seen.add((id(a), id(b)))
+                pending.extend(zip(a._slots, b._slots, strict=True))
+            elif isinstance(a, Branch) or isinstance(b, Branch) or a != b:
+                return False
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Branch):
     """`base[i, , j]`. An empty index is None."""
 
     base: Node
     indices: tuple[Node | None, ...]
     span: Span = field(compare=False, repr=False)
 
+    def __post_init__(self) -> None:
+        self._summarise(None, (self.base, *self.indices))
 
-@dataclass(frozen=True)
-class Call:
+
+@dataclass(frozen=True, eq=False)
+class Call(Branch):
     """A function or operator.
 
     Operators keep their spelling (`+`, `%*%`, `:`, `&&`, `!`), except that `**` is `^` and
@@ -42,6 +83,11 @@ class Call:
     function: str
     args: tuple[Node, ...]
     span: Span = field(compare=False, repr=False)
+    #: The offset of a call of a random function in a definition: each written call is one draw.
+    site: int | None = None
+
+    def __post_init__(self) -> None:
+        self._summarise((self.function, self.site), self.args)
 
 
 Node = Number | Name | Index | Call
