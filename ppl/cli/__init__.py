@@ -1,0 +1,73 @@
+"""The `ppl` command: a thin layer over the Python interface.
+
+A command is the module of its name, with `add_arguments(parser)` and `execute(arguments)`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from ppl import __version__
+from ppl.cli.console import Exit, tell
+from ppl.errors import ModelWarning, PplError
+
+COMMANDS = {
+    "run": "sample the posterior and summarise it",
+    "explain": "show which update each variable gets, and why",
+    "check": "validate a model and its data, without sampling",
+}
+
+# The chains are the threads. A BLAS pool beside them would only burn CPU while it waits.
+_THREAD_VARIABLES = (
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
+    for variable in _THREAD_VARIABLES:
+        os.environ.setdefault(variable, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels may be in any script
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ModelWarning)
+            warnings.showwarning = lambda message, *_: tell(f"warning: {message}")  # type: ignore[assignment]
+            return _dispatch(sys.argv[1:] if words is None else words)
+    except PplError as error:
+        tell(f"error: {error}")
+    except MemoryError:
+        tell("error: out of memory\nhint: monitor fewer nodes, or use fewer chains or draws")
+    except KeyboardInterrupt:
+        tell("interrupted")
+        return Exit.INTERRUPTED
+    return Exit.BAD_INPUT
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    listed = "".join(f"  {name:10}{purpose}\n" for name, purpose in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="ppl",
+        description=f"A compiler for the BUGS language.\n\ncommands:\n{listed}",
+        epilog="example: ppl run model.bug data.json",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"ppl {__version__}")
+    parser.add_argument(
+        "command", choices=COMMANDS, metavar="COMMAND", help="see ppl COMMAND --help"
+    )
+    # Not argparse's subcommands, which do not allow options between the files.
+    name = parser.parse_args(words[:1] or ["--help"]).command
+    command = import_module(f"ppl.cli.{name}")
+    parser = argparse.ArgumentParser(f"ppl {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.add_arguments(parser)
+    return command.execute(parser.parse_intermixed_args(words[1:]))

@@ -1,0 +1,130 @@
+"""Whether draws can be trusted, and if not, what lags and by how much."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.results.cells import column_name, listing
+from ppl.results.diagnostics import FEWEST_DRAWS, MOST_RANKED, mixing
+from ppl.results.layout import Layout
+
+RHAT_LIMIT = 1.01
+DENSITY_RHAT_LIMIT = 1.05  # looser, since the log density is known at only a few hundred points
+UNSETTLED_RHAT = 1.15  # above this, the chains have not yet found the same distribution
+_FEWEST_DENSITIES = 32  # a chain, for the limit above to be beyond chance
+_SCREENED = 1_000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: tuple[str, ...]
+    shortfall: float = 1.0  # about how many times as long the run needs to be
+    unsettled: bool = False  # the draws show a transient, or chains that are far apart
+
+
+def ranked_draws(chains: int, ess: float) -> int:
+    """How many draws a chain to rank, so that an ESS of `ess` can show."""
+    return max(MOST_RANKED, int(8 * ess / chains))
+
+
+def have_settled(draws: np.ndarray, densities: np.ndarray) -> bool:
+    """Whether a stretch of warm-up shows the chains in one place, and no longer travelling."""
+    if _density_rhat(densities) > UNSETTLED_RHAT:
+        return False
+    records = mixing(draws, np.arange(draws.shape[2]))
+    return not (records["rhat"][~records["rare"]] > UNSETTLED_RHAT).any()
+
+
+def judge(layout: Layout, draws: np.ndarray, densities: np.ndarray, ess: float) -> Verdict:
+    """Judge (chain, draw, column) draws, and log densities at (chain, point), against `ess`."""
+    if draws.shape[1] < FEWEST_DRAWS and layout.width:
+        return Verdict((f"fewer than {FEWEST_DRAWS} draws a chain cannot be checked",))
+    columns, records = _laggards(draws, ess)
+    problems = []
+    shortfall, rhat = _shortfall(records, ess).max(initial=1), records["rhat"].max(initial=1)
+    if len(columns):
+        named = (
+            f"{column_name(layout, column)} ({_complaint(record, ess)})"
+            for column, record in zip(columns, records, strict=True)
+        )
+        problems.append(
+            f"R-hat should be under {RHAT_LIMIT} and ESS at least {ess:,.0f}, but is not for "
+            + listing(named, len(columns))
+        )
+    if (density_rhat := _density_rhat(densities)) > DENSITY_RHAT_LIMIT:
+        problems.append(
+            f"the log density drifts or differs between chains (R-hat {rhat_text(density_rhat)}): "
+            "a chain may be stuck, or the posterior may have several modes or be improper"
+        )
+        shortfall = max(shortfall, (density_rhat - 1) / (DENSITY_RHAT_LIMIT - 1), 2)
+    unsettled = max(rhat, density_rhat) > UNSETTLED_RHAT or _starts_badly(draws, columns, records)
+    return Verdict(tuple(problems), float(shortfall), bool(unsettled))
+
+
+def never_moved(draws: np.ndarray, densities: np.ndarray) -> bool:
+    """Whether all chains sit at one point. A point of whole numbers can truly hold all the mass."""
+    if densities.shape[1] < FEWEST_DRAWS or (densities != densities[0, 0]).any():
+        return False
+    point = draws[0, 0]
+    fractional = np.isfinite(point) & (point != np.round(point))
+    return bool(fractional.any() and (draws == point).all())
+
+
+def not_finite(layout: Layout, draws: np.ndarray) -> list[str]:
+    """A warning about the cells that have values, but not all of them finite."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(draws.sum()):
+            return []
+    columns = np.flatnonzero(~np.isfinite(draws).all((0, 1)) & ~np.isnan(draws).all((0, 1)))
+    names = listing((column_name(layout, column) for column in columns), len(columns))
+    return [f"some draws are infinite or NaN, in {names}"] if names else []
+
+
+def rhat_text(rhat: float) -> str:
+    return ">99" if rhat > 99 else f"{rhat:.3f}"
+
+
+def _least_ess(records: np.ndarray) -> np.ndarray:
+    return np.minimum(records["bulk"], records["common_tail"])
+
+
+def _shortfall(records: np.ndarray, ess: float) -> np.ndarray:
+    """ESS grows, and R-hat - 1 shrinks, in proportion to the length of a run."""
+    return np.maximum(ess / _least_ess(records), (records["rhat"] - 1) / (RHAT_LIMIT - 1))
+
+
+def _laggards(draws: np.ndarray, ess: float) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that miss a target, worst first, and their MIXING records."""
+    chains, count, width = draws.shape
+    columns = np.arange(width)
+    screened = max(_SCREENED, int(4 * ess / chains))
+    if count > 4 * screened:  # most scalars of a long run pass on a small share of their draws
+        columns = columns[_shortfall(mixing(draws, columns, screened), ess) > 1]
+    records = mixing(draws, columns, ranked_draws(chains, ess))
+    shortfall = _shortfall(records, ess)
+    lagging = np.flatnonzero((shortfall > 1) & ~records["rare"])
+    lagging = lagging[np.argsort(-shortfall[lagging], kind="stable")]
+    return columns[lagging], records[lagging]
+
+
+def _starts_badly(draws: np.ndarray, columns: np.ndarray, records: np.ndarray) -> bool:
+    """Whether the worst scalar gains much ESS by losing its first draws, as in a transient."""
+    later = mixing(draws[:, draws.shape[1] // 4 :], columns[:1])
+    return bool((_least_ess(later) > 2 * _least_ess(records[:1])).any())
+
+
+def _density_rhat(densities: np.ndarray) -> float:
+    if densities.shape[1] < _FEWEST_DENSITIES:
+        return 1.0
+    # Rounded, so that a flat density is constant whatever its rounding errors.
+    rhat = mixing(np.round(densities, 8)[:, :, None], np.arange(1))["rhat"][0]
+    return 1.0 if np.isnan(rhat) else float(rhat)
+
+
+def _complaint(record: np.ndarray, ess: float) -> str:
+    parts = [f"R-hat {rhat_text(float(record['rhat']))}"] if record["rhat"] > RHAT_LIMIT else []
+    if (least := _least_ess(record)) < ess:
+        parts.append(f"ESS {int(least):,}")
+    return ", ".join(parts)
