@@ -68,6 +68,15 @@ def random_beta(rng: int, a: float, b: float) -> float:
 
 
 @kernel
+def random_f(rng: int, k: float, m: float) -> float:
+    """Snedecor's F, positive and finite however few the degrees of freedom."""
+    if not (0.0 < k < math.inf and 0.0 < m < math.inf):
+        return math.nan
+    log_ratio = standard_log_gamma(rng, 0.5 * k) - standard_log_gamma(rng, 0.5 * m)
+    return max(math.exp(min(log_ratio + math.log(m) - math.log(k), 709.0)), SMALLEST)
+
+
+@kernel
 def random_binomial(rng: int, p: float, n: float) -> float:
     """How many of n uniforms lie below p.
 
@@ -156,6 +165,7 @@ RANDOM: dict[str, Kernel] = {
     "standard_gamma": standard_gamma,
     "standard_log_gamma": standard_log_gamma,
     "random_beta": random_beta,
+    "random_f": random_f,
     "random_binomial": random_binomial,
     "random_poisson": random_poisson,
 }
