@@ -19,7 +19,7 @@ CLAUSES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("logpdf", "logcdf", "logsf", "cdf"), ("x",)),
     "quantile": ("logp", "logq"),
     **dict.fromkeys(("alias", "requires", "support", "let", "draw", "centre", "spread"), ()),
-    **dict.fromkeys(("like", "total", "improper"), ()),
+    **dict.fromkeys(("like", "total", "improper", "fractional"), ()),
 }
 _IMPLICIT = ("x", "logp", "logq")
 _SUPPORTS = "write support real(lower, upper), support integer(lower, upper) or support definite"

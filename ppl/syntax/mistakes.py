@@ -109,6 +109,13 @@ _INSIDE_BLOCKS: _Slips = (
         "a distribution cannot be part of an expression",
         "give the random quantity a name with ~, then compute with it using <-",
     ),
+    (r"\)\s*@~", "the left of ~ must be a variable", "an index takes square brackets: y[i]"),
+    (
+        r"[-+*/^]\s*\n[^\n~<=]*@(~|<-|=)",
+        "this statement runs on from the one before",
+        "the line above ends with an operator: finish it",
+    ),
+    (r"\)\s*[TIC]\[[^\n]*\s*@", "bounds take round brackets", "write T(lower, upper)"),
     (r"\]\s*@\[", "there are two sets of indices", "write x[i, j], not x[i][j]"),
     (r"@[&|](?![&|])", "& and | are not operators", "write && for and, || for or"),
     (
@@ -157,11 +164,16 @@ def diagnose(source: Source, position: int, expected: Set[str]) -> ModelError:
         around = around.replace(_HERE, " " + _HERE)
     if error := unbalanced(source, code, position):
         return error
-    for pattern, message, hint in _INSIDE_BLOCKS if open_at(code, position) else _OUTSIDE_BLOCKS:
-        if re.search(pattern.replace("@", _HERE), around):
-            return ModelError(message, span, hint)
+    opened = open_at(code, position)
+    inside = code[opened[-1]] if opened else ""
     message = f"did not expect {word} here" if word else "the text ends too soon"
-    return ModelError(message, span, _expectation(code, position, expected))
+    end = len(code[:position].rstrip())
+    if inside == "{" and "RBRACE" not in expected and "\n" in code[end:position]:
+        span, message = Span(source, end - 1, end), "this statement is not finished"
+    for pattern, slip, hint in _INSIDE_BLOCKS if inside else _OUTSIDE_BLOCKS:
+        if re.search(pattern.replace("@", _HERE), around):
+            return ModelError(slip, span, hint)
+    return ModelError(message, span, _expectation(inside, expected))
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -186,9 +198,7 @@ def _strange_character(character: str, span: Span) -> ModelError:
     return ModelError(f"a model cannot contain U+{ord(character):04X} ({name})", span, hint)
 
 
-def _expectation(code: str, position: int, expected: Set[str]) -> str:
-    opened = open_at(code, position)
-    inside = code[opened[-1]] if opened else ""
+def _expectation(inside: str, expected: Set[str]) -> str:
     if not inside:
         if "NAME" in expected:
             return "a name should come next"
