@@ -1,0 +1,33 @@
+"""Python functions to cached machine code. Numba is imported only when something must compile."""
+
+from ppl.jit.foreign import External, external, rng_address
+from ppl.jit.function import Generated, Kernel, kernel
+from ppl.jit.intrinsics import accumulate, apply, at, bits, floats, ints, invoke, real, select
+from ppl.jit.routine import Routine, Schedule, generated_sources, link, run, run_part
+from ppl.jit.signature import Floats, Ints
+
+__all__ = [
+    "External",
+    "Floats",
+    "Generated",
+    "Ints",
+    "Kernel",
+    "Routine",
+    "Schedule",
+    "accumulate",
+    "apply",
+    "at",
+    "bits",
+    "external",
+    "floats",
+    "generated_sources",
+    "ints",
+    "invoke",
+    "kernel",
+    "link",
+    "real",
+    "rng_address",
+    "run",
+    "run_part",
+    "select",
+]

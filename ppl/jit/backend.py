@@ -1,0 +1,74 @@
+"""LLVM IR to optimised machine code for this processor."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Iterable
+
+import llvmlite.binding as llvm
+
+# JITLink keeps an object's sections together, so code can reach its constants by short offsets.
+# Windows has the older linker, which needs absolute addresses.
+USE_JITLINK = sys.platform != "win32"
+
+
+@functools.cache
+def processor() -> tuple[str, str, str]:
+    """The target triple, the CPU's name and its features."""
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system; the name then implies them.
+        features = ""
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+@functools.cache
+def target_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features = processor()
+    model = {"reloc": "pic", "codemodel": "small"} if USE_JITLINK else {"jit": True}
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, **model)
+
+
+def bitcode(source: str) -> bytes:
+    """An inline kernel, tidied once so that each caller has less to do."""
+    module = _parse(source, llvm.create_context())
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, _pass_builder())
+    return module.as_bitcode()
+
+
+def optimised(source: str | bytes, inlined: Iterable[tuple[str, bytes]]) -> llvm.ModuleRef:
+    """A function's module, with the given inline kernels (symbol and bitcode) merged into it."""
+    context = llvm.create_context()
+    module = _parse(source, context)
+    symbols = []
+    for symbol, code in inlined:
+        module.link_in(_parse(code, context))
+        symbols.append(symbol)
+    for symbol in symbols:
+        module.get_function(symbol).linkage = "internal"
+    builder = _pass_builder()
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _parse(source: str | bytes, context: llvm.ContextRef) -> llvm.ModuleRef:
+    if isinstance(source, bytes):
+        return llvm.parse_bitcode(source, context)
+    module = llvm.parse_assembly(source, context)
+    module.triple = processor()[0]
+    module.data_layout = str(target_machine().target_data)
+    module.verify()
+    return module
+
+
+def _pass_builder() -> llvm.PassBuilder:
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = True
+    return llvm.create_pass_builder(target_machine(), options)

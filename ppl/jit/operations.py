@@ -1,0 +1,341 @@
+"""The typing and LLVM code of every operator, intrinsic and maths function in compiled code.
+
+A rule takes the Numba types of the operands and gives a signature and an emitter, or None if it
+does not apply. Numba's own versions search every registered overload, and some compile helpers.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from ppl.jit import intrinsics
+from ppl.jit.foreign import External
+from ppl.jit.function import Kernel
+from ppl.jit.scalar import LIBM
+from ppl.jit.signature import PROCEDURE, ROUTINE, Signature
+
+FLOAT, INT, BOOL = types.float64, types.int64, types.boolean
+FLOATS, INTS = types.CPointer(FLOAT), types.CPointer(INT)
+NUMBA_TYPES = {
+    "float": FLOAT,
+    "int": INT,
+    "bool": BOOL,
+    "None": types.none,
+    "Floats": FLOATS,
+    "Ints": INTS,
+}
+F64, I64, I1 = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
+_LLVM_TYPES = {
+    "float": F64,
+    "int": I64,
+    "bool": I1,
+    "None": ir.VoidType(),
+    "Floats": F64.as_pointer(),
+    "Ints": I64.as_pointer(),
+}
+_WIDENING = (BOOL, INT, FLOAT)
+_CONTRACT = ("contract",)
+
+Emitter = Callable[..., Any]  # (builder, *operands) -> result
+Match = tuple[Any, Emitter] | None
+Rule = Callable[..., Match]
+
+
+def rule_for(function: Any) -> Rule | None:
+    if isinstance(function, Kernel | External):
+        return _call_by_symbol(function)
+    return _RULES.get(function) if callable(function) else None
+
+
+def declare(module: ir.Module, symbol: str, signature: Signature) -> ir.Function:
+    """The function of this name in the module, with the C calling convention."""
+    if symbol not in module.globals:
+        function = ir.Function(module, _function_type(signature), symbol)
+        function.attributes.add("nounwind")
+        for value in (function.return_value, *function.args):
+            if value.type == I1:
+                value.add_attribute("zeroext")
+    return module.globals[symbol]
+
+
+def _function_type(signature: Signature) -> ir.FunctionType:
+    parameters = [_LLVM_TYPES[kind] for kind in signature.parameters]
+    return ir.FunctionType(_LLVM_TYPES[signature.returns], parameters)
+
+
+def _widens(given: Any, wanted: Any) -> bool:
+    if given in _WIDENING and wanted in _WIDENING:
+        return _WIDENING.index(given) <= _WIDENING.index(wanted)
+    return given == wanted
+
+
+def _cases(*cases: tuple[Any, Emitter]) -> Rule:
+    """The rule that takes the first signature to which the operands widen."""
+
+    def rule(*operands: Any) -> Match:
+        for signature, emit in cases:
+            if len(operands) == len(signature.args) and all(map(_widens, operands, signature.args)):
+                return signature, emit
+        return None
+
+    return rule
+
+
+def _typed(signature: Signature) -> Any:
+    return NUMBA_TYPES[signature.returns](*(NUMBA_TYPES[kind] for kind in signature.parameters))
+
+
+def _call_by_symbol(callee: Kernel | External) -> Rule:
+    def emit(builder: ir.IRBuilder, *operands: Any) -> Any:
+        if isinstance(callee, Kernel):
+            return builder.call(declare(builder.module, callee.symbol, callee.signature), operands)
+        if callee.library == "libm" and set(callee.signature.parameters) == {"float"}:
+            return _libm(callee.name, callee.signature.returns)(builder, *operands)
+        function = declare(builder.module, callee.symbol, callee.c_signature)
+        return builder.call(function, [*operands, *map(I64, callee.padding)])
+
+    return _cases((_typed(callee.signature), emit))
+
+
+def _pure(name: str, returns: ir.Type | None = None) -> Emitter:
+    """A call to a function that touches no memory (errno is never read)."""
+
+    def emit(builder: ir.IRBuilder, *operands: Any) -> Any:
+        function = builder.module.globals.get(name)
+        if function is None:
+            kind = ir.FunctionType(returns or operands[0].type, [x.type for x in operands])
+            function = ir.Function(builder.module, kind, name)
+            function.attributes.add("readnone")
+            function.attributes.add("nounwind")
+        return builder.call(function, operands)
+
+    return emit
+
+
+# These become instructions, or fold with constants, when LLVM sees them as its own intrinsics.
+_LLVM_MATHS = {"ceil", "copysign", "exp", "fabs", "floor", "fma", "log", "pow", "rint", "round"}
+_LLVM_MATHS |= {"sqrt", "trunc"}
+
+
+def _libm(name: str, returns: str = "float") -> Emitter:
+    return _pure(f"llvm.{name}.f64" if name in _LLVM_MATHS else name, _LLVM_TYPES[returns])
+
+
+_to_int = _pure("llvm.fptosi.sat.i64.f64", I64)
+
+
+def _same(builder: ir.IRBuilder, x: Any) -> Any:
+    return x
+
+
+def _instruction(name: str, **options: Any) -> Emitter:
+    return lambda builder, *operands: getattr(builder, name)(*operands, **options)
+
+
+def _arithmetic(name: str) -> Rule:
+    return _cases(
+        (INT(INT, INT), _instruction(name)),
+        (FLOAT(FLOAT, FLOAT), _instruction(f"f{name}", flags=_CONTRACT)),
+    )
+
+
+def _bitwise(name: str) -> Rule:
+    return _cases((BOOL(BOOL, BOOL), _instruction(name)), (INT(INT, INT), _instruction(name)))
+
+
+def _shift(name: str) -> Rule:
+    return _cases((INT(INT, INT), lambda b, x, n: getattr(b, name)(x, b.and_(n, I64(63)))))
+
+
+def _comparison(symbol: str) -> Rule:
+    compare = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
+    return _cases(
+        (BOOL(INT, INT), lambda b, x, y: b.icmp_signed(symbol, x, y)),
+        (BOOL(FLOAT, FLOAT), lambda b, x, y: getattr(b, compare)(symbol, x, y)),
+    )
+
+
+def _floor_divide(b: ir.IRBuilder, x: Any, y: Any) -> Any:
+    # The processor traps on a divisor of 0, and of -1 with the least integer. Both give x * y.
+    traps = b.icmp_unsigned("<", b.add(y, I64(1)), I64(2))
+    divisor = b.select(traps, I64(1), y)
+    remainder = b.srem(x, divisor)
+    rounded_up = b.and_(
+        b.icmp_signed("!=", remainder, I64(0)), b.icmp_signed("<", b.xor(x, y), I64(0))
+    )
+    return b.select(traps, b.mul(x, y), b.sub(b.sdiv(x, divisor), b.zext(rounded_up, I64)))
+
+
+def _float_modulo(b: ir.IRBuilder, x: Any, y: Any) -> Any:
+    remainder = b.frem(x, y)
+    wrong_sign = b.fcmp_ordered("<", b.fmul(remainder, _libm("copysign")(b, F64(1), y)), F64(0))
+    return b.select(wrong_sign, b.fadd(remainder, y), remainder)
+
+
+def _integer_power(b: ir.IRBuilder, x: Any, n: Any) -> Any:
+    return _to_int(b, _libm("pow")(b, b.sitofp(x, F64), b.sitofp(n, F64)))
+
+
+def _extreme(symbol: str) -> Rule:
+    """min or max of two or more numbers. Any NaN among them is the result."""
+
+    def pair(b: ir.IRBuilder, x: Any, y: Any) -> Any:
+        if x.type != F64:
+            return b.select(b.icmp_signed(symbol, y, x), y, x)
+        return b.select(b.or_(b.fcmp_ordered(symbol, y, x), _is_nan(b, y)), y, x)
+
+    def emit(b: ir.IRBuilder, *operands: Any) -> Any:
+        return functools.reduce(functools.partial(pair, b), operands)
+
+    def rule(*operands: Any) -> Match:
+        count = max(len(operands), 2)
+        return _cases(*((kind(*[kind] * count), emit) for kind in (INT, FLOAT)))(*operands)
+
+    return rule
+
+
+def _is_nan(b: ir.IRBuilder, x: Any) -> Any:
+    return b.fcmp_unordered("uno", x, x)
+
+
+def _magnitude_is(symbol: str) -> Rule:
+    return _cases(
+        (BOOL(FLOAT), lambda b, x: b.fcmp_ordered(symbol, _libm("fabs")(b, x), F64(math.inf)))
+    )
+
+
+def _rounding(name: str) -> Rule:
+    return _cases((INT(INT), _same), (INT(FLOAT), lambda b, x: _to_int(b, _libm(name)(b, x))))
+
+
+def _truth(symbol: str) -> Rule:
+    return _cases((BOOL(BOOL), lambda b, x: b.icmp_unsigned(symbol, x, I1(0))))
+
+
+def _of_any_number(rule: Rule) -> Rule:
+    """Let the first operand, a condition, be any number."""
+    return lambda first, *rest: rule(BOOL if first in _WIDENING else first, *rest)
+
+
+def _element(b: ir.IRBuilder, pointer: Any, index: Any) -> Any:
+    return b.gep(pointer, [index], inbounds=True)
+
+
+def _tag(access: ir.Instruction, element: ir.Type) -> Any:
+    """Tell LLVM that no cell is both a float and an integer, so stores leave index tables alone."""
+    module = access.module
+    kind = module.add_metadata([str(element), module.add_metadata(["ppl"]), I64(0)])
+    access.set_metadata("tbaa", module.add_metadata([kind, kind, I64(0)]))
+    return access
+
+
+def _load(b: ir.IRBuilder, pointer: Any, index: Any) -> Any:
+    value = b.load(_element(b, pointer, index))
+    return _tag(value, value.type)
+
+
+def _store(b: ir.IRBuilder, pointer: Any, index: Any, value: Any) -> Any:
+    return _tag(b.store(value, _element(b, pointer, index)), value.type)
+
+
+def _pick(b: ir.IRBuilder, items: Any, index: Any) -> Any:
+    result = b.extract_value(items, 0)
+    for k in range(1, items.type.count):
+        result = b.select(b.icmp_signed("==", index, I64(k)), b.extract_value(items, k), result)
+    return result
+
+
+def _get_item(container: Any, index: Any) -> Match:
+    if isinstance(container, types.UniTuple):
+        return _cases((container.dtype(container, INT), _pick))(container, index)
+    return _cases((FLOAT(FLOATS, INT), _load), (INT(INTS, INT), _load))(container, index)
+
+
+def _call_pointer(b: ir.IRBuilder, address: Any, signature: Signature, *operands: Any) -> Any:
+    return b.call(b.inttoptr(address, _function_type(signature).as_pointer()), operands)
+
+
+def _invoke(b: ir.IRBuilder, address: Any, v: Any, *rest: Any) -> Any:
+    record = b.inttoptr(address, I64.as_pointer())
+    return _call_pointer(b, _load(b, record, I64(0)), ROUTINE, record, v, v, *rest)
+
+
+def _apply(b: ir.IRBuilder, address: Any, *operands: Any) -> Any:
+    return _call_pointer(b, address, PROCEDURE, *operands)
+
+
+_RULES: dict[Any, Rule] = {
+    operator.add: _arithmetic("add"),
+    operator.sub: _arithmetic("sub"),
+    operator.mul: _arithmetic("mul"),
+    operator.truediv: _cases((FLOAT(FLOAT, FLOAT), _instruction("fdiv"))),
+    operator.floordiv: _cases(
+        (INT(INT, INT), _floor_divide),
+        (FLOAT(FLOAT, FLOAT), lambda b, x, y: _libm("floor")(b, b.fdiv(x, y))),
+    ),
+    operator.mod: _cases(
+        (INT(INT, INT), lambda b, x, y: b.sub(x, b.mul(y, _floor_divide(b, x, y)))),
+        (FLOAT(FLOAT, FLOAT), _float_modulo),
+    ),
+    operator.pow: _cases((INT(INT, INT), _integer_power), (FLOAT(FLOAT, FLOAT), _libm("pow"))),
+    operator.neg: _cases((INT(INT), _instruction("neg")), (FLOAT(FLOAT), _instruction("fneg"))),
+    operator.pos: _cases((INT(INT), _same), (FLOAT(FLOAT), _same)),
+    operator.invert: _cases((INT(INT), _instruction("not_"))),
+    operator.and_: _bitwise("and_"),
+    operator.or_: _bitwise("or_"),
+    operator.xor: _bitwise("xor"),
+    operator.lshift: _shift("shl"),
+    operator.rshift: _shift("ashr"),
+    operator.lt: _comparison("<"),
+    operator.le: _comparison("<="),
+    operator.gt: _comparison(">"),
+    operator.ge: _comparison(">="),
+    operator.eq: _comparison("=="),
+    operator.ne: _comparison("!="),
+    operator.not_: _of_any_number(_truth("==")),
+    operator.getitem: _get_item,
+    operator.setitem: _cases(
+        (types.none(FLOATS, INT, FLOAT), _store), (types.none(INTS, INT, INT), _store)
+    ),
+    bool: _of_any_number(_truth("!=")),
+    int: _cases((INT(INT), _same), (INT(FLOAT), _to_int)),
+    float: _cases((FLOAT(FLOAT), _same)),
+    abs: _cases(
+        (INT(INT), lambda b, x: _pure("llvm.abs.i64")(b, x, I1(0))), (FLOAT(FLOAT), _libm("fabs"))
+    ),
+    min: _extreme("<"),
+    max: _extreme(">"),
+    round: _rounding("rint"),
+    math.floor: _rounding("floor"),
+    math.ceil: _rounding("ceil"),
+    math.trunc: _rounding("trunc"),
+    math.isnan: _cases((BOOL(FLOAT), _is_nan)),
+    math.isinf: _magnitude_is("=="),
+    math.isfinite: _magnitude_is("<"),
+    **{f: _cases((FLOAT(*[FLOAT] * arity), _libm(name))) for f, (name, arity) in LIBM.items()},
+    intrinsics.select: _of_any_number(
+        _cases(*((t(BOOL, t, t), _instruction("select")) for t in (*_WIDENING, FLOATS, INTS)))
+    ),
+    intrinsics.accumulate: _cases(
+        (FLOAT(FLOAT, FLOAT), _instruction("fadd", flags=("reassoc", *_CONTRACT)))
+    ),
+    intrinsics.at: _cases((FLOATS(FLOATS, INT), _element), (INTS(INTS, INT), _element)),
+    intrinsics.floats: _cases((FLOATS(INT), _instruction("inttoptr", typ=F64.as_pointer()))),
+    intrinsics.ints: _cases((INTS(INT), _instruction("inttoptr", typ=I64.as_pointer()))),
+    intrinsics.real: _cases((FLOAT(INT), _instruction("bitcast", typ=F64))),
+    intrinsics.bits: _cases((INT(FLOAT), _instruction("bitcast", typ=I64))),
+    intrinsics.invoke: _cases((FLOAT(INT, FLOATS, INT, INT, INT), _invoke)),
+    intrinsics.apply: _cases((types.none(INT, *_typed(PROCEDURE).args), _apply)),
+}
+_IN_PLACE = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
+_RULES |= {
+    getattr(operator, f"i{name.rstrip('_')}"): _RULES[getattr(operator, name)]
+    for name in _IN_PLACE.split()
+}
