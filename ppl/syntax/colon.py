@@ -16,6 +16,8 @@ _ARITHMETIC = {op for op, level in PRECEDENCE.items() if PRECEDENCE["+"] <= leve
 
 def winbugs_reading(jags: Program) -> Program | None:
     """The program as WinBUGS reads it, or None if that is how JAGS does."""
+    if not any(map(_has_colon, expressions(jags))):
+        return None
 
     @cache
     def loop(old: Loop) -> Loop:
@@ -68,16 +70,17 @@ def _is_range(node: Node) -> bool:
     return isinstance(node, Call) and node.function == ":"
 
 
+def _has_colon(node: Node) -> bool:
+    return ":" in node.span.source.text[node.span.start : node.span.stop]
+
+
 def _reread(root: Node) -> Node:
     def loosen_indices(node: Node) -> Node:
         if not isinstance(node, Index):
             return node
         return replace(node, indices=tuple(index and _loosen(index) for index in node.indices))
 
-    span = root.span
-    return (
-        rewrite(root, loosen_indices) if ":" in span.source.text[span.start : span.stop] else root
-    )
+    return rewrite(root, loosen_indices) if _has_colon(root) else root
 
 
 def _loosen(root: Node) -> Node:

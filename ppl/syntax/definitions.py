@@ -50,6 +50,7 @@ class _Scope:
 
     def __init__(self, header: Call, implicit: Sequence[str] = ()) -> None:
         self.owner = header.function
+        self.size = 0  # of the clauses so far
         self.values: dict[str, Node | None] = dict.fromkeys(implicit)
         self.parameters = tuple(map(self._parameter, header.args))
 
@@ -74,7 +75,7 @@ class _Scope:
         self._bind(clause.name, self.resolve(clause.value))
 
     def resolve(self, node: Node) -> Node:
-        return check_expansion(rewrite(node, self._resolve))
+        return check_expansion(rewrite(node, self._resolve), self.size)
 
     def _resolve(self, node: Node) -> Node:
         match node:
@@ -146,6 +147,7 @@ def make_distribution(header: Call, written: Sequence[Clause], span: Span) -> Di
 
 def _formula(scope: _Scope, keyword: str, written: Node) -> Node:
     node = scope.resolve(written)
+    scope.size += getattr(node, "size", 1)
     for name in _IMPLICIT:
         if name in names(node) and name not in CLAUSES[keyword]:
             hint = f"{name} belongs in {', '.join(k for k in CLAUSES if name in CLAUSES[k])}"
@@ -163,9 +165,12 @@ def _support(node: Node) -> Call:
 
 
 def _conjuncts(node: Node) -> list[Node]:
-    found, pending = [], [node]
+    found, pending, seen = [], [node], set()
     while pending:
         node = pending.pop()
+        if node in seen:
+            continue
+        seen.add(node)
         if isinstance(node, Call) and node.function == "&&":
             pending.extend(reversed(node.args))
         else:

@@ -6,7 +6,7 @@ from ppl.syntax.tree import Branch, Node
 MOST_CHARACTERS = 1_000_000  # in a model and the files it includes, together
 MOST_NESTING = 100  # brackets of any kind that are open at once
 MOST_DEPTH = 1_000  # of an expression's tree; a sum of n terms is n deep
-MOST_NODES = 100_000  # in an expression of a definition, with every `let` written out
+MOST_NODES = 100_000  # in a definition, with every `let` written out
 
 TOO_DEEP = f"this expression is more than {MOST_DEPTH:,} operations deep"
 TOO_DEEP_HINT = "use sum() or inprod() for a long sum, or split the expression into several nodes"
@@ -18,10 +18,11 @@ def check_depth(node: Node) -> Node:
     return node
 
 
-def check_expansion(node: Node) -> Node:
-    if isinstance(node, Branch) and node.size > MOST_NODES:
+def check_expansion(node: Node, earlier: int) -> Node:
+    """`earlier` counts the nodes in the clauses before this one."""
+    if isinstance(node, Branch) and earlier + node.size > MOST_NODES:
         raise ModelError(
-            f"with each let written out, this expression has more than {MOST_NODES:,} parts",
+            f"with each let written out, this definition has more than {MOST_NODES:,} parts",
             node.span,
             "simplify the definition",
         )

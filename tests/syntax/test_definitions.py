@@ -109,10 +109,10 @@ def test_bad_includes(tmp_path, path, text, message):
 
 
 def test_a_users_definition_hides_the_standard_one_of_its_arity():
-    own = define("function logit(p) { p } function logit(p, q) { q } function probit(p, q) { q }")
+    own = define("function logit(p) { p } function logit(p, q) { q } function cloglog(p, q) { q }")
     library = Library(own)
     assert library.functions("logit") == list(own[:2])
-    assert [len(f.parameters) for f in library.functions("probit")] == [1, 2]
+    assert [len(f.parameters) for f in library.functions("cloglog")] == [1, 2]
     assert Library().functions("logit")[0] is Library().functions("logit")[0] is not own[0]
 
 
