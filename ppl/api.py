@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ppl.data import DataSource, load, load_starts
 from ppl.errors import ConvergenceWarning, ModelError, ModelWarning, OptionError, Source
 from ppl.results.export import check_destination, check_file_size
 from ppl.results.fit import Fit
 from ppl.run import loop
-from ppl.run.policy import room_for_draws
+from ppl.run.policy import LEAST_DRAWS
 from ppl.run.progress import ProgressBar
 from ppl.run.settings import Settings, random_seed, whole_number
 from ppl.syntax import parse, parse_monitor
@@ -64,9 +65,9 @@ class Model:
 
     def sample(
         self,
-        data: Any = None,
+        data: DataSource = None,
         *,
-        inits: Any = None,
+        inits: DataSource = None,
         monitor: Names | None = None,
         chains: int = Settings.chains,
         warmup: int | None = None,
@@ -97,8 +98,7 @@ class Model:
         graph = _bind(self._programs, data, settings.seed)
         compiled = _build(graph, choices, monitors, inits)
         if out is not None:
-            room = room_for_draws(settings, compiled.layout)
-            check_file_size(compiled.layout, settings.chains * room)
+            check_file_size(compiled.layout, settings.chains * (settings.draws or LEAST_DRAWS))
         known = _distinct(graph.warnings, compiled.warnings)
         _warn(known)
         with closing(ProgressBar(sys.stderr)) as bar:
@@ -117,7 +117,7 @@ class Model:
 
     def explain(
         self,
-        data: Any = None,
+        data: DataSource = None,
         *,
         source: bool = False,
         monitor: Names | None = None,
@@ -134,28 +134,26 @@ class Model:
         _warn(_distinct(graph.warnings, compiled.warnings))
         return compiled.source() if source else compiled.explain()
 
-    def check(self, data: Any = None, *, seed: int = 0) -> str:
+    def check(self, data: DataSource = None, *, seed: int = 0) -> str:
         """Validate the model with its data, without sampling, and describe it."""
         graph = _bind(self._programs, data, seed)
         _warn(graph.warnings)
         return graph.describe()
 
 
-def _bind(programs: tuple[Program, ...], data: Any, seed: int) -> Graph:
-    from ppl.data import load
+def _bind(programs: tuple[Program, ...], data: DataSource, seed: int) -> Graph:
     from ppl.graph import bind
 
     _allow_deep_recursion()
-    return bind(programs, load(*_sources(data)), whole_number("seed", seed))
+    return bind(programs, load(data), whole_number("seed", seed))
 
 
 def _build(
-    graph: Graph, choices: Choices, monitors: list[Name | Index] | None, inits: Any
+    graph: Graph, choices: Choices, monitors: list[Name | Index] | None, inits: DataSource
 ) -> CompiledModel:
-    from ppl.data import load_starts
     from ppl.run.build import build
 
-    return build(graph, choices, monitors, load_starts(_sources(inits)))
+    return build(graph, choices, monitors, load_starts(inits))
 
 
 def _choices(sampler: str, without: Names, eis_regressions: int | None, eis_draws: int) -> Choices:
@@ -174,12 +172,6 @@ def _joined(option: str, names: Names) -> str:
         return names if isinstance(names, str) else ",".join(names)
     except TypeError:
         raise OptionError(f"{option} must be a string or a list of strings") from None
-
-
-def _sources(data: Any) -> list[Any]:
-    if data is None:
-        return []
-    return list(data) if isinstance(data, list | tuple) else [data]
 
 
 def _allow_deep_recursion() -> None:

@@ -6,6 +6,8 @@ A command is the module of its name, with `add_arguments(parser)` and `execute(a
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -36,6 +38,7 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     for variable in _THREAD_VARIABLES:
         os.environ.setdefault(variable, "1")
+    atexit.register(gc.freeze)  # a last collection of every object would slow a short run
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels may be in any script
     try:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from ppl.data import DataSource, parse_settings
+
 PLAN_OPTIONS = ("monitor", "sampler", "without", "eis_regressions", "eis_draws")
 
 
@@ -48,10 +50,8 @@ def add_plan_options(parser: ArgumentParser) -> None:
     )
 
 
-def data_sources(arguments: Namespace) -> list[Any]:
-    from ppl.data import parse_settings
-
-    return [*arguments.data, *([parse_settings(arguments.set)] if arguments.set else [])]
+def data_sources(arguments: Namespace) -> DataSource:
+    return [*arguments.data, parse_settings(arguments.set) if arguments.set else None]
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:

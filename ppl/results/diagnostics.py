@@ -88,7 +88,8 @@ def _split(block: np.ndarray) -> np.ndarray:
 def _rank_mixing(block: np.ndarray) -> np.ndarray:
     result, halves = np.zeros(len(block), MIXING), _split(block)
     scores, ordered = _normal_scores(halves)
-    distances = np.abs(halves - quantile(ordered, 0.5)[:, None, None])
+    middle = ordered.shape[1] // 2
+    distances = np.abs(halves - ordered[:, middle - 1 : middle + 1].mean(1)[:, None, None])
     result["rhat"] = np.fmax(_rhat(scores), _rhat(_normal_scores(distances)[0]))
     result["bulk"] = _ess(scores)
     result["tail"] = result["common_tail"] = np.inf

@@ -152,4 +152,6 @@ def _figures(row: np.void) -> list[str]:
 def _figure(value: float, digits: int) -> str:
     if np.isnan(value):
         return "-"
-    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
+    if abs(value) < 1e7 and (value.is_integer() or abs(value) >= 10 ** (digits - 1)):
+        return f"{value:.0f}"
+    return f"{value:#.{digits}g}".rstrip(".")

@@ -63,13 +63,19 @@ def judge(layout: Layout, draws: np.ndarray, densities: np.ndarray, ess: float) 
     return Verdict(tuple(problems), float(shortfall), bool(unsettled))
 
 
-def never_moved(draws: np.ndarray, densities: np.ndarray) -> bool:
-    """Whether all chains sit at one point. A point of whole numbers can truly hold all the mass."""
-    if densities.shape[1] < FEWEST_DRAWS or (densities != densities[0, 0]).any():
-        return False
-    point = draws[0, 0]
-    fractional = np.isfinite(point) & (point != np.round(point))
-    return bool(fractional.any() and (draws == point).all())
+def lasting_doubts(draws: np.ndarray, densities: np.ndarray) -> list[str]:
+    """Faults that all chains share, which R-hat therefore cannot see."""
+    if densities.shape[1] < FEWEST_DRAWS:
+        return []
+    if not np.isfinite(densities).any():
+        return ["the log density is never finite: the posterior may be improper"]
+    if (densities == densities[0, 0]).all():
+        point = draws[0, 0]
+        # A point of whole numbers can truly hold all the mass.
+        fractional = (np.isfinite(point) & (point != np.round(point))).any()
+        if fractional and np.array_equal(draws, np.broadcast_to(point, draws.shape), True):
+            return ["the chains are stuck: no draw differs from the first"]
+    return []
 
 
 def not_finite(layout: Layout, draws: np.ndarray) -> list[str]:
@@ -78,7 +84,7 @@ def not_finite(layout: Layout, draws: np.ndarray) -> list[str]:
         if np.isfinite(draws.sum()):
             return []
     columns = np.flatnonzero(~np.isfinite(draws).all((0, 1)) & ~np.isnan(draws).all((0, 1)))
-    names = listing((column_name(layout, column) for column in columns), len(columns))
+    names = listing((column_name(layout, int(column)) for column in columns), len(columns))
     return [f"some draws are infinite or NaN, in {names}"] if names else []
 
 

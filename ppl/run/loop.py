@@ -64,6 +64,8 @@ def carry_on(policy: Policy, pool: Executor, observers: list[Observer]) -> None:
         stretch = state.stretch
         if stretch.done == stretch.goal:
             policy.proceed()
+            if state.stretch is not stretch:  # its sweeps may cost much more
+                batch = 1
             continue
         sweeps = min(batch, stretch.goal - stretch.done)
         threaded = state.settings.threads > 1 and sweeps * pace > _THREAD_SECONDS

@@ -11,7 +11,7 @@ from math import ceil
 from ppl.results.cells import MOST_NUMBERS
 from ppl.results.diagnostics import spacing
 from ppl.results.layout import Layout
-from ppl.results.verdict import Verdict, have_settled, judge, never_moved
+from ppl.results.verdict import Verdict, have_settled, judge, lasting_doubts
 from ppl.run.sampler import Chain, Sampler
 from ppl.run.settings import Settings
 from ppl.run.state import Phase, RunState, Stretch, allocate
@@ -22,12 +22,13 @@ _WARMUP_SHARE = 1 / 3  # of the cap, past which warm-up is neither lengthened no
 _LEAST_WARMUP = 150
 _FIRST_WINDOWS = (15, 25)
 _WINDOW_DRAWS = 128  # recorded from a window that may be the last
+_WINDOW_PROBES = 40  # and the fewest log densities
 _PROBE_SWEEPS = 8  # a log density costs about a sweep, so this bounds its share of the work
 _MOST_RETUNES = 5
 _COMFORTABLE_NUMBERS = 50_000_000
 _MARGIN = 1.2  # on the predicted need, so that the next check is likely to be the last
-_MOST_GROWTH = 8
-_LEAST_SWEEP_WORK = 20
+_MOST_GROWTH = 8  # a small ESS predicts the need poorly
+_LEAST_SWEEP_WORK = 20  # so that the cap is reached even if no work is counted
 
 
 def room_for_draws(settings: Settings, layout: Layout) -> int:
@@ -81,8 +82,10 @@ class Policy:
             window = left
         judged = self.automatic_warmup and window >= left
         thin = spacing(window, _WINDOW_DRAWS)
-        store = allocate(len(self.chains), judged * _WINDOW_DRAWS, self.sampler.layout.width)
-        probe = judged * thin * max(1, window // thin // 40)
+        chains, width = len(self.chains), self.sampler.layout.width
+        recorded = judged and chains * _WINDOW_DRAWS * width <= _COMFORTABLE_NUMBERS
+        store = allocate(chains, recorded * _WINDOW_DRAWS, width)
+        probe = judged * thin * max(1, window // thin // _WINDOW_PROBES)
         self._enter(Phase.WARMUP, Stretch(store, thin, probe), window)
         state.window = window
         for chain in self.chains:
@@ -146,15 +149,13 @@ class Policy:
 
     def _finish(self, verdict: Verdict) -> None:
         """More sweeps cure none of the doubts added here, so they do not prolong a run."""
-        state = self.state
-        doubts = list(state.review.doubts)
+        state, stretch = self.state, self.state.stretch
+        doubts = [*state.review.doubts, *lasting_doubts(stretch.draws, stretch.densities)]
         doubts += [
             f"no proposal for {report.nodes} was accepted"
             for report in state.review.reports
             if report.acceptance == 0
         ]
-        if never_moved(state.stretch.draws, state.stretch.densities):
-            doubts.append("the chains are stuck: no draw differs from the first")
         state.verdict = replace(verdict, problems=(*verdict.problems, *doubts))
         state.phase = Phase.DONE
 

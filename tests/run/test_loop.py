@@ -139,6 +139,7 @@ UNHEALTHY = {
     "stuck together": (Fake(shown=lambda *_: 0.3, density=lambda *_: -1.5), "stuck"),
     "improper": (Fake(1.0, density=lambda *_: 0.0), "x[1]"),
     "hidden mode": (Fake(density=lambda state, number: state[0] + 4 * (number == 0)), "density"),
+    "overflowed": (Fake(shown=lambda *_: np.inf, density=lambda *_: np.nan), "never finite"),
     "never accepts": (Fake(acceptance=0.0), "no proposal for x"),
     "doubted": (Fake(doubts=("12 divergences",)), "12 divergences"),
 }
