@@ -1,7 +1,7 @@
-"""Numba as a small target of its own: bytecode to typed IR to LLVM IR with the C calling convention.
+"""Numba as a small target of its own: bytecode, to typed IR, to LLVM IR that C can call.
 
-The contexts here are private, so nothing changes for other Numba code in the process, and Numba's
-array and random libraries are never imported.
+The contexts are private and load none of Numba's registries. So other Numba code in the process
+neither changes them nor is changed, and Numba's array and random libraries are never imported.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from numba.core import (
     bytecode,
     callconv,
     compiler,
+    errors,
     funcdesc,
     interpreter,
     lowering,
@@ -25,47 +26,39 @@ from numba.core import (
     types,
     typing,
 )
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import make_concrete_template
 
 from ppl.jit.function import Function, Generated
-from ppl.jit.operations import NUMBA_TYPES, Match, declare, rule_for
+from ppl.jit.operations import NUMBA_TYPES, Match, convert, declare, rule_for
 
 
 def llvm_ir(function: Function) -> str:
     """Unoptimised LLVM IR that defines the function and declares what it calls."""
-    flags = compiler.Flags()
-    flags.nrt = False
-    with global_compiler_lock, targetconfig.ConfigStack().enter(flags):
-        typing_context, target_context = _contexts()
-        identity = bytecode.FunctionIdentity.from_function(function.with_globals(lambda x: x))
-        body = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
+    context = _context()
+    identity = bytecode.FunctionIdentity.from_function(function.with_globals(lambda x: x))
+    body = _Interpreter(identity).interpret(bytecode.ByteCode(identity))
 
-        returns = NUMBA_TYPES[function.signature.returns]
-        inference = typeinfer.TypeInferer(typing_context, body, _NoWarnings())
-        for k, kind in enumerate(function.signature.parameters):
-            inference.seed_argument(body.arg_names[k], k, NUMBA_TYPES[kind])
-        inference.seed_return(returns)
-        inference.build_constraint()
-        inference.propagate()
-        variable_types, _, call_types = inference.unify()
+    returns = NUMBA_TYPES[function.signature.returns]
+    inference = _Inference(context.typing_context, body, _NoWarnings())
+    for k, kind in enumerate(function.signature.parameters):
+        inference.seed_argument(body.arg_names[k], k, NUMBA_TYPES[kind])
+    inference.seed_return(returns)
+    inference.build_constraint()
+    inference.propagate()
+    variable_types, _, call_types = inference.unify()
 
-        descriptor = funcdesc.PythonFunctionDescriptor.from_specialized_function(
-            body, variable_types, returns, call_types, None, False, False, ()
-        )
-        lower = _Lower(function, target_context, descriptor, body)
-        with target_context.push_code_library(lower):
-            lower.lower_normal_function(descriptor)
-        return str(lower.module)
+    descriptor = funcdesc.PythonFunctionDescriptor.from_specialized_function(
+        body, variable_types, returns, call_types, None, False, False, ()
+    )
+    with targetconfig.ConfigStack().enter(compiler.Flags()):
+        lower = _Lower(function, context, descriptor, body)
+        lower.lower_normal_function(descriptor)
+    return str(lower.module)
 
 
 @functools.cache
-def _contexts() -> tuple[_TypingContext, _TargetContext]:
-    typing_context = _TypingContext()
-    target_context = _TargetContext(typing_context, "cpu")
-    target_context.refresh()
-    typing_context.refresh()
-    return typing_context, target_context
+def _context() -> _TargetContext:
+    return _TargetContext(_TypingContext(), "cpu")
 
 
 @functools.cache
@@ -78,7 +71,13 @@ def _match(function: Any, operands: tuple[Any, ...]) -> Match:
     if isinstance(function, types.Function):
         function = function.typing_key
     rule = rule_for(function)
-    return rule(*map(types.unliteral, operands)) if rule else None
+    return rule(*operands) if rule else None
+
+
+class _Interpreter(interpreter.Interpreter):
+    def post_process(self, peepholes: Any, body: Any) -> Any:
+        """Skip the rewrites for lists, dictionaries and `with`, which compiled code lacks."""
+        return body
 
 
 class _NoWarnings:
@@ -88,24 +87,37 @@ class _NoWarnings:
         return contextlib.nullcontext()
 
 
-class _TypingContext(typing.BaseContext):
-    """Types calls by our rules. Numba's own serve for `range`, iteration and tuples."""
+class _Inference(typeinfer.TypeInferer):
+    """Gives constants their plain types. A variable has the widest type assigned to it."""
 
+    def typeof_const(self, statement: Any, target: Any, value: Any) -> None:
+        self.add_type(target.name, self.resolve_value_type(statement, value), statement.loc)
+
+    def typeof_global(self, statement: Any, target: Any, variable: Any) -> None:
+        try:
+            self.typeof_const(statement, target, variable.value)
+        except errors.TypingError:
+            message = f"compiled code cannot use the name {variable.name}"
+            raise errors.TypingError(message, loc=statement.loc) from None
+
+
+class _TypingContext(typing.BaseContext):
     def resolve_value_type(self, value: Any) -> Any:
-        return _function_type(value) if rule_for(value) else super().resolve_value_type(value)
+        if rule_for(value):
+            return _function_type(value)
+        if isinstance(value, int) and not isinstance(value, bool):
+            return types.int64
+        return super().resolve_value_type(value)
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
-        if kws:
-            return None
-        return self._resolve(function, tuple(args))
+        match = None if kws else _match(function, tuple(args))
+        return match and match[0]
 
     def resolve_setitem(self, target: Any, index: Any, value: Any) -> Any:
-        return self._resolve(operator.setitem, (target, index, value))
+        return self.resolve_function_type(operator.setitem, (target, index, value), {})
 
-    @functools.cache  # noqa: B019 (the one context lives as long as the process)
-    def _resolve(self, function: Any, args: tuple[Any, ...]) -> Any:
-        match = _match(function, args)
-        return match[0] if match else super().resolve_function_type(function, args, {})
+    def resolve_static_getitem(self, value: Any, index: int) -> Any:
+        return value[index](value)
 
 
 class _CallingConvention(callconv.BaseCallConv):
@@ -114,22 +126,14 @@ class _CallingConvention(callconv.BaseCallConv):
     def decode_arguments(self, builder: ir.IRBuilder, kinds: Any, function: ir.Function) -> Any:
         return function.args
 
-    def return_value(self, builder: ir.IRBuilder, value: Any = None) -> None:
-        returns = builder.function.return_value.type
-        if returns == ir.VoidType():
+    def return_value(self, builder: ir.IRBuilder, value: Any) -> None:
+        if builder.function.return_value.type == ir.VoidType():
             builder.ret_void()
         else:
-            builder.ret(returns(None) if value is None else value)
-
-    def return_user_exc(self, builder: ir.IRBuilder, *args: Any, **options: Any) -> None:
-        """A `range` with a step of zero makes the function return zero."""
-        self.return_value(builder)
+            builder.ret(value)
 
 
 class _TargetContext(base.BaseContext):
-    def load_additional_registries(self) -> None:
-        from numba.cpython import builtins, iterators, numbers, rangeobj, tupleobj  # noqa: F401
-
     @functools.cached_property
     def call_conv(self) -> _CallingConvention:
         return _CallingConvention(self)
@@ -142,28 +146,44 @@ class _TargetContext(base.BaseContext):
         """Asked only for debugging information, which is off. The true answer costs a parse."""
         return 0
 
-    def is_true(self, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
-        if kind == types.boolean:
+    def get_constant_generic(self, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
+        if isinstance(value, int):
+            return self.get_value_type(kind)((value + 2**63) % 2**64 - 2**63)
+        if isinstance(value, tuple):
+            value = [self.get_constant_generic(builder, *x) for x in zip(kind, value, strict=True)]
+        return self.get_value_type(kind)(value if isinstance(value, float | list) else None)
+
+    def cast(self, builder: ir.IRBuilder, value: Any, given: Any, wanted: Any) -> Any:
+        if given == wanted:
             return value
-        if kind == types.float64:
-            return builder.fcmp_unordered("!=", value, value.type(0))
-        return builder.icmp_unsigned("!=", value, value.type(0))
+        if not isinstance(given, types.BaseTuple):
+            return convert(builder, value, given, wanted)
+        items = [
+            self.cast(builder, builder.extract_value(value, k), *kinds)
+            for k, kinds in enumerate(zip(given, wanted, strict=True))
+        ]
+        return self.make_tuple(builder, wanted, items)
+
+    def pair_first(self, builder: ir.IRBuilder, pair: Any, kind: Any) -> Any:
+        return builder.extract_value(pair, 0)
+
+    def pair_second(self, builder: ir.IRBuilder, pair: Any, kind: Any) -> Any:
+        return builder.extract_value(pair, 1)
 
     def get_return_value(self, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
         return value
 
-    def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+    def get_function(self, function: Any, signature: Any) -> Any:
+        if function == "static_getitem":
+            return lambda builder, operands: builder.extract_value(*operands)
         match = _match(function, signature.args)
-        if match is None:
-            return super().get_function(function, signature, _firstcall)
-        if signature.return_type != types.none:
-            return lambda builder, operands, loc=None: match[1](builder, *operands)
+        assert match is not None
 
-        def statement(builder: ir.IRBuilder, operands: Any, loc: Any = None) -> Any:
-            match[1](builder, *operands)
-            return self.get_dummy_value()
+        def emit(builder: ir.IRBuilder, operands: Any, loc: Any = None) -> Any:
+            result = match[1](builder, *operands)
+            return self.get_dummy_value() if signature.return_type == types.none else result
 
-        return statement
+        return emit
 
 
 class _Lower(lowering.Lower):
@@ -183,6 +203,18 @@ class _Lower(lowering.Lower):
             self.function.args[2].add_attribute("noalias")
         self.entry_block = self.function.append_basic_block("entry")
         self.builder = ir.IRBuilder(self.entry_block)
+
+    def pre_block(self, block: Any) -> None:
+        """Skip the search for exception handlers."""
+
+    def lower_block(self, block: Any) -> None:
+        for statement in block.body:
+            self.loc = statement.loc
+            self.lower_inst(statement)
+
+    def lower_call(self, kind: Any, expression: Any) -> Any:
+        signature = self.fndesc.calltypes[expression]
+        return self._operate(kind, self.typeof(expression.func.name), signature, *expression.args)
 
     def lower_binop(self, kind: Any, expression: Any, function: Any) -> Any:
         signature = self.fndesc.calltypes[expression]

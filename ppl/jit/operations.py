@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from ppl.jit import intrinsics
 from ppl.jit.foreign import External
@@ -23,6 +23,7 @@ from ppl.jit.signature import PROCEDURE, ROUTINE, Signature
 
 FLOAT, INT, BOOL = types.float64, types.int64, types.boolean
 FLOATS, INTS = types.CPointer(FLOAT), types.CPointer(INT)
+RANGE = types.range_state64_type
 NUMBA_TYPES = {
     "float": FLOAT,
     "int": INT,
@@ -51,7 +52,7 @@ Rule = Callable[..., Match]
 def rule_for(function: Any) -> Rule | None:
     if isinstance(function, Kernel | External):
         return _call_by_symbol(function)
-    return _RULES.get(function) if callable(function) else None
+    return _RULES.get(function) if callable(function) or isinstance(function, str) else None
 
 
 def declare(module: ir.Module, symbol: str, signature: Signature) -> ir.Function:
@@ -63,6 +64,19 @@ def declare(module: ir.Module, symbol: str, signature: Signature) -> ir.Function
             if value.type == I1:
                 value.add_attribute("zeroext")
     return module.globals[symbol]
+
+
+def convert(builder: ir.IRBuilder, value: Any, given: Any, wanted: Any) -> Any:
+    """Widen a number, or take its truth."""
+    if wanted == BOOL and given == FLOAT:
+        return builder.fcmp_unordered("!=", value, F64(0))
+    if wanted == BOOL and given == INT:
+        return builder.icmp_signed("!=", value, I64(0))
+    if not _widens(given, wanted):
+        raise TypeError(f"{builder.module.name} gives {given} where {wanted} is needed")
+    if given == BOOL:
+        return builder.zext(value, I64) if wanted == INT else builder.uitofp(value, F64)
+    return builder.sitofp(value, F64)
 
 
 def _function_type(signature: Signature) -> ir.FunctionType:
@@ -258,6 +272,58 @@ def _get_item(container: Any, index: Any) -> Match:
     return _cases((FLOAT(FLOATS, INT), _load), (INT(INTS, INT), _load))(container, index)
 
 
+def _struct(b: ir.IRBuilder, *fields: Any) -> Any:
+    return cgutils.make_anonymous_struct(b, fields)
+
+
+def _range(b: ir.IRBuilder, *bounds: Any) -> Any:
+    return _struct(b, *((I64(0), *bounds, I64(1)) if len(bounds) == 1 else (*bounds, I64(1))[:3]))
+
+
+def _start_range(b: ir.IRBuilder, span: Any) -> Any:
+    start, stop, step = (b.extract_value(span, k) for k in range(3))
+    cursor = cgutils.alloca_once_value(b, start)
+    return _struct(b, cursor, stop, step, cursor)  # Numba's layout ends with a count, unused here
+
+
+def _advance(b: ir.IRBuilder, iterator: Any, step: Any) -> Any:
+    cursor = b.extract_value(iterator, 0)
+    position = b.load(cursor)
+    b.store(b.add(position, step, flags=("nsw",)), cursor)
+    return position
+
+
+def _next_in_range(b: ir.IRBuilder, iterator: Any) -> Any:
+    stop, step = b.extract_value(iterator, 1), b.extract_value(iterator, 2)
+    i = _advance(b, iterator, step)
+    rising = b.and_(b.icmp_signed(">", step, I64(0)), b.icmp_signed("<", i, stop))
+    falling = b.and_(b.icmp_signed("<", step, I64(0)), b.icmp_signed(">", i, stop))
+    return _struct(b, i, b.or_(rising, falling))
+
+
+def _next_in_tuple(b: ir.IRBuilder, iterator: Any) -> Any:
+    items, i = b.extract_value(iterator, 1), _advance(b, iterator, I64(1))
+    return _struct(b, _pick(b, items, i), b.icmp_signed("<", i, I64(items.type.count)))
+
+
+def _start_iterating(iterable: Any) -> Match:
+    if isinstance(iterable, types.UniTuple):
+        signature = iterable.iterator_type(iterable)
+        return signature, lambda b, items: _struct(b, cgutils.alloca_once_value(b, I64(0)), items)
+    return _cases((RANGE.iterator_type(RANGE), _start_range))(iterable)
+
+
+def _next_item(iterator: Any) -> Match:
+    emit = _next_in_range if iterator == RANGE.iterator_type else _next_in_tuple
+    return types.Pair(iterator.yield_type, BOOL)(iterator), emit
+
+
+def _length(items: Any) -> Match:
+    return (
+        (INT(items), lambda b, _: I64(len(items))) if isinstance(items, types.BaseTuple) else None
+    )
+
+
 def _call_pointer(b: ir.IRBuilder, address: Any, signature: Signature, *operands: Any) -> Any:
     return b.call(b.inttoptr(address, _function_type(signature).as_pointer()), operands)
 
@@ -304,6 +370,10 @@ _RULES: dict[Any, Rule] = {
     operator.setitem: _cases(
         (types.none(FLOATS, INT, FLOAT), _store), (types.none(INTS, INT, INT), _store)
     ),
+    range: _cases(*((RANGE(*[INT] * count), _range) for count in (1, 2, 3))),
+    "getiter": _start_iterating,
+    "iternext": _next_item,
+    len: _length,
     bool: _of_any_number(_truth("!=")),
     int: _cases((INT(INT), _same), (INT(FLOAT), _to_int)),
     float: _cases((FLOAT(FLOAT), _same)),
