@@ -1,0 +1,93 @@
+"""A log density as a function on the real line: x = bound +- exp(q), or a scaled logistic of q.
+
+`chart` is the record of a Routine of `access`. A point is the array [log density, q, gradient].
+"""
+
+import math
+
+from ppl.jit import Floats, Ints, at, floats, ints, kernel, run
+
+# The record. LOWER and UPPER list the bounds of the coordinates that BOUNDED lists.
+SIZE, CELLS, SLOPES, BOUNDED_COUNT, BOUNDED, LOWER, UPPER, VALUE, GRADIENT = range(1, 10)
+# What `access` does.
+LOCATE, PLACE, DIFFERENTIATE, DIFFERENTIATE_WITHOUT_JACOBIAN = range(4)
+
+INFINITY = math.inf
+NUDGE = 1e-10  # how far inside its bounds a value that lies on them is taken to be
+
+
+@kernel
+def place(chart: Ints, v: Floats, q: Floats) -> float:
+    """Set the cells from q. Returns log |dx/dq|, or -inf if x is rounded onto a bound."""
+    cells, bounded = ints(chart[CELLS]), ints(chart[BOUNDED])
+    for k in range(chart[SIZE]):
+        v[cells[k]] = q[k]
+    log_jacobian = 0.0
+    for j in range(chart[BOUNDED_COUNT]):
+        k, lower, upper = bounded[j], floats(chart[LOWER])[j], floats(chart[UPPER])[j]
+        if upper - lower == INFINITY:
+            x = lower + math.exp(q[k]) if upper == INFINITY else upper - math.exp(q[k])
+            log_jacobian += q[k]
+        else:
+            odds = math.exp(-abs(q[k]))
+            gap = (upper - lower) * odds / (1.0 + odds)
+            x = lower + gap if q[k] < 0.0 else upper - gap
+            log_jacobian += math.log(gap / (1.0 + odds))
+        if not lower < x < upper:
+            log_jacobian = -INFINITY
+        v[cells[k]] = x
+    return log_jacobian
+
+
+@kernel
+def locate(chart: Ints, v: Floats, q: Floats) -> None:
+    """Set q from the cells."""
+    cells, bounded = ints(chart[CELLS]), ints(chart[BOUNDED])
+    for k in range(chart[SIZE]):
+        q[k] = v[cells[k]]
+    for j in range(chart[BOUNDED_COUNT]):
+        k = bounded[j]
+        below, above = q[k] - floats(chart[LOWER])[j], floats(chart[UPPER])[j] - q[k]
+        if below == INFINITY or above == INFINITY:
+            ratio = below if above == INFINITY else above
+        else:
+            ratio = below / above if above > 0.0 else 1.0 / NUDGE
+        q[k] = math.log(ratio if ratio > 0.0 else NUDGE)
+
+
+@kernel
+def differentiate(
+    chart: Ints, v: Floats, q: Floats, gradient: Floats, rng: int, jacobian: float
+) -> float:
+    """The log density at q (-inf if invalid) plus `jacobian` times log |dx/dq|, and its gradient."""
+    log_jacobian = place(chart, v, q)
+    if log_jacobian == -INFINITY:
+        return -INFINITY
+    slopes, bounded = ints(chart[SLOPES]), ints(chart[BOUNDED])
+    for k in range(chart[SIZE]):
+        v[slopes[k]] = 0.0
+    log_density = run(chart[GRADIENT], v, rng) + jacobian * log_jacobian
+    for k in range(chart[SIZE]):
+        gradient[k] = v[slopes[k]]
+    for j in range(chart[BOUNDED_COUNT]):
+        k = bounded[j]
+        x = v[ints(chart[CELLS])[k]]
+        below, above = x - floats(chart[LOWER])[j], floats(chart[UPPER])[j] - x
+        if below + above == INFINITY:
+            gradient[k] = gradient[k] * (below if above == INFINITY else -above) + jacobian
+        else:
+            share = above / (below + above)
+            gradient[k] = gradient[k] * below * share + jacobian * (2.0 * share - 1.0)
+    return log_density if log_density < INFINITY else -INFINITY
+
+
+@kernel
+def access(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """Do the action `last` with the point at the address `first`."""
+    q = at(floats(first), 1)
+    if last == LOCATE:
+        locate(a, v, q)
+        return 0.0
+    if last == PLACE:
+        return place(a, v, q)
+    return differentiate(a, v, q, at(q, a[SIZE]), rng, 1.0 if last == DIFFERENTIATE else 0.0)

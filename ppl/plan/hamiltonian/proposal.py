@@ -1,0 +1,157 @@
+"""Fitting the skewed t of `ppl.kernels.independence` to a density, from its own weighted draws."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.jit import Routine
+from ppl.kernels.independence import BEND
+
+_MOST_ROUNDS = 8
+_MOST_SKEW = 0.85
+_LEAST_FREEDOM = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    freedom: float
+    centre: np.ndarray
+    spread: np.ndarray
+    skew: np.ndarray
+    shift: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def near_normal(cls, centre: np.ndarray, factor: np.ndarray) -> Proposal:
+        spread, zeros = np.linalg.norm(factor, axis=1), np.zeros(len(centre))
+        freedom = 0.5 * _most_freedom(len(centre))
+        return cls(freedom, centre, spread, zeros, zeros, factor / spread[:, None])
+
+    def improved(self, trials: Trials) -> Proposal:
+        """One step of Fisher scoring on the importance-weighted likelihood.
+
+        The step regresses weight - 1 on the scores, so its noise vanishes as the fit becomes exact.
+        The scores of correlations are too many for that, but are nearly orthogonal to the rest.
+        """
+        y, z, freedom = trials.y, trials.z, self.freedom
+        count, size = z.shape
+        squares = np.square(z).sum(axis=1, keepdims=True)
+        pull = z * (freedom + size) / (freedom + squares)
+        root = np.sqrt(y * y + BEND * BEND)
+        slope = 1.0 + self.skew * y / root
+        drift = (root - BEND) / slope
+        skewing = pull @ np.linalg.inv(self.factor) * drift
+        skewing -= (y / root - self.skew * BEND**2 / root**3 * drift) / slope
+        fattening = freedom * np.log1p(squares / freedom) - (pull * z).sum(axis=1, keepdims=True)
+        scores = np.hstack([pull, pull * z, skewing, 0.5 * fattening])
+        scores -= scores.mean(axis=0)
+        excess = np.minimum(trials.weights, np.sqrt(count))
+        excess = excess / excess.mean() - 1.0
+        information = scores.T @ scores
+        information += np.diag(1e-3 * information.diagonal() + 1e-9)
+        step = np.linalg.solve(information, excess @ scores)
+        residual = excess - scores @ step
+        strain = 0.5 * (pull.T * residual) @ z / count
+        np.fill_diagonal(strain, 0.0)
+        noise = 0.25 * size * (size - 1) * residual.var() / count
+        strain *= max(0.0, 1.0 - noise / (np.square(strain).sum() + 1e-300))  # James and Stein
+        shift, log_scale, skew, fatten = np.split(step, [size, 2 * size, 3 * size])
+        rates, axes = np.linalg.eigh(strain + np.diag(log_scale))
+        damping = 1.0 / max(1.0, 2 * abs(rates).max(), abs(shift).max(), 3 * abs(skew).max())
+        freedom /= np.clip(1.0 + damping * fatten[0], 0.3, 3.0)
+        return Proposal(
+            min(max(freedom, _LEAST_FREEDOM), _most_freedom(size)),
+            self.centre,
+            self.spread,
+            np.clip(self.skew + damping * skew, -_MOST_SKEW, _MOST_SKEW),
+            self.shift + damping * self.factor @ shift,
+            self.factor @ (axes * np.exp(damping * rates)) @ axes.T,
+        )
+
+
+def _most_freedom(size: int) -> float:
+    return 20.0 + 10.0 * size
+
+
+class Trials:
+    """Proposals with their weights, whose mean is 1, and draws of the chain weighed likewise."""
+
+    def __init__(self, rows: np.ndarray, count: int) -> None:
+        _, y, z = np.split(rows[:, 1:-1], 3, axis=1)
+        self.y, self.z, self._visited_y = y[:count], z[:count], y[count:]
+        weights = np.exp(np.minimum(rows[:, -1] - rows[:count, -1].max(), 50.0))
+        weights /= weights[:count].mean()
+        self.weights, self._visited_weights = weights[:count], weights[count:]
+        self._sorted = np.sort(self.weights)
+        self._below = np.concatenate([[0.0], self._sorted.cumsum()])
+        self._leaving = self._acceptance_at(self.weights)
+        self.acceptance = float(np.mean(self.weights * self._leaving))
+
+    def _acceptance_at(self, weights: np.ndarray) -> np.ndarray:
+        """The mean of min(1, w' / w) over proposals w'."""
+        lighter, count = np.searchsorted(self._sorted, weights), len(self._sorted)
+        return (self._below[lighter] / np.maximum(weights, 1e-300) + count - lighter) / count
+
+    def autocorrelation_time(self, proposals: int, longest_stay: float) -> float:
+        """That of the worst coordinate, with this many proposals between draws.
+
+        A draw that is left with probability a counts 2 / a - 1 times. The chain's own draws
+        testify about regions that the proposal misses.
+        """
+        times = []
+        for y, weights, leaving in (
+            (self.y, self.weights, self._leaving),
+            (self._visited_y, 1.0, self._acceptance_at(self._visited_weights)),
+        ):
+            repeats = 2.0 / np.maximum(1.0 - (1.0 - leaving) ** proposals, 1.0 / longest_stay) - 1.0
+            influence = np.square(y - y.mean(axis=0)).T * weights
+            times.append((influence @ repeats / influence.sum(axis=1)).max())
+        return float(np.max(times))
+
+
+@dataclass(frozen=True, eq=False)
+class Proposer:
+    """The routine of independence Metropolis, and where in v it reads its proposal."""
+
+    routine: Routine
+    parameters: int
+    inverse: int
+
+    def fit(
+        self, v: np.ndarray, rng: np.random.Generator, start: Proposal, draws: np.ndarray, most: int
+    ) -> Trials:
+        """Leave in v the best proposal found in about `most` trials, and return its trials.
+
+        The rows of `draws` are [log density, q] from the chain.
+        """
+        size = len(start.centre)
+        count = int(np.clip(most // 4, 200 + 15 * size, 1000 + 60 * size))
+        best, trials = start, self._survey(v, rng, start, draws, count)
+        for _ in range(min(max(most // count, 2), _MOST_ROUNDS)):
+            if not 0.05 < trials.acceptance < 0.95:
+                break
+            proposal = best.improved(trials)
+            attempt = self._survey(v, rng, proposal, draws, count)
+            gain = attempt.acceptance - trials.acceptance
+            if gain > -0.03:  # a better likelihood may trade some acceptance for safer tails
+                best, trials = proposal, attempt
+            if not gain > 0.01:
+                break
+        self._store(v, best)
+        return trials
+
+    def _store(self, v: np.ndarray, p: Proposal) -> None:
+        packed = np.hstack([p.freedom, p.centre, p.spread, p.skew, p.shift, p.factor.T.ravel()])
+        v[self.parameters : self.parameters + len(packed)] = packed
+        v[self.inverse : self.inverse + p.factor.size] = np.linalg.inv(p.factor).T.ravel()
+
+    def _survey(
+        self, v: np.ndarray, rng: np.random.Generator, p: Proposal, draws: np.ndarray, count: int
+    ) -> Trials:
+        self._store(v, p)
+        rows = np.full((count + len(draws), 2 + 3 * len(p.centre)), np.nan)
+        rows[count:, : draws.shape[1]] = draws
+        self.routine(v, rng, rows.ctypes.data, len(rows))
+        return Trials(rows, count)
