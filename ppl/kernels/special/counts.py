@@ -46,9 +46,9 @@ def log_hyper_sum(
     NaN if more than MOST_TERMS matter on one side of the mode, which takes counts above 1e10.
     """
     first, last = max(first, drawn - size2, 0.0), min(last, size1, drawn)
-    if first > last:
-        return -math.inf
     peak = min(max(hyper_mode(size1, size2, drawn, odds), first), last)
+    if first > last and not math.isnan(peak):
+        return -math.inf
     total = 1.0
     for direction in (-1.0, 1.0):
         x, term = peak, 1.0

@@ -15,7 +15,7 @@ DENSITY, LOWER, UPPER = 0, 1, 2
 NEGLIGIBLE = 1e-17
 MOST_TERMS = 4000
 # The quadrature's step grows by a factor of e every this many points.
-STRETCH = 16.0
+STRETCH = 32.0
 # Beyond this many degrees of freedom, rounding would hide the spread of the chi variable.
 MOST_DEGREES = 1e14
 
