@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from operator import methodcaller
 from typing import Any
@@ -50,6 +51,11 @@ def to_numbers(texts: Sequence[str], decimal_comma: bool = False) -> np.ndarray 
         return None
 
 
+def _tidy(text: str) -> str:
+    """One spelling for texts that look the same."""
+    return unicodedata.normalize("NFC", text.strip()).replace("\N{MINUS SIGN}", "-")
+
+
 class TextCells:
     """The cells of one variable, added in batches so that few strings are alive at once."""
 
@@ -64,7 +70,7 @@ class TextCells:
     def add(self, texts: Sequence[str]) -> None:
         values = to_numbers(texts, self._decimal_comma)
         if values is None:
-            texts = [text.strip().replace("\N{MINUS SIGN}", "-") for text in texts]
+            texts = list(map({text: _tidy(text) for text in set(texts)}.__getitem__, texts))
             values = to_numbers(texts, self._decimal_comma)
         if values is None:
             values = self._code(texts)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import csv
 import re
-from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
+from operator import itemgetter
 from typing import Any
 
-from ppl.data.cells import TextCells, to_numbers
+from ppl.data.cells import TextCells, quote, to_numbers
 from ppl.data.limits import MOST_COLUMNS, Budget
 from ppl.data.record import Entry, Frame
 from ppl.errors import DataError, Source
@@ -21,7 +21,9 @@ from ppl.errors import DataError, Source
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200  # decide the layout
 _HEADER_ROWS = 30  # may hold the header
-_BATCH_CELLS = 20_000
+_BATCH_ROWS = 500  # so few that they die before the garbage collector sees them
+_END = "\0"  # a last line, which an open quote swallows
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _NAME = re.compile(r"[^\W\d_][\w.]*")
 _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
@@ -40,7 +42,8 @@ class _Layout:
 
 
 def read_delimited(source: Source) -> Frame:
-    Budget().check(max(map(source.text.count, _DELIMITERS + "\n")), "the file", source.name)
+    cell_ends = max(map(source.text.count, _DELIMITERS)) + source.text.count("\n")
+    Budget().check(cell_ends, "the file", source.name)
     layout = _find_layout(source)
     width, decimal_comma = len(layout.header), _has_decimal_commas(layout)
     if width > MOST_COLUMNS:
@@ -48,21 +51,26 @@ def read_delimited(source: Source) -> Frame:
             f"the table has more than the limit of {MOST_COLUMNS:,} columns", source.name
         )
     columns = {k: TextCells(decimal_comma) for k, name in enumerate(layout.header) if name}
-    lines = array("q")  # of each row
-    rows = _body(source, layout, lines)
-    while cells := list(chain.from_iterable(islice(rows, max(20, _BATCH_CELLS // width)))):
+    batch_lines = []
+    for rows, lines in _body(source, layout):
+        cells = list(chain.from_iterable(rows))
         for k, column in columns.items():
             column.add(cells[k::width])
-    if not lines:
+        batch_lines.append(lines)
+    if not batch_lines:
         raise DataError(
             "the table has no rows below its header", f"{source.name}:{layout.header_line}"
         )
+    _refuse_total(source, rows[-1], lines[-1])
+
+    shape = (sum(map(len, batch_lines)),)
 
     def locate(row: int) -> tuple[list[int], str]:
-        return [row], f"{source.name}:{lines[row]}"
+        line = next(islice(chain.from_iterable(batch_lines), row, None))
+        return [row], f"{source.name}:{line}"
 
     return Frame(
-        Entry(name, columns[k].datum(name, (len(lines),), source.name, locate), source.name)
+        Entry(name, columns[k].datum(name, shape, source.name, locate), source.name)
         for k, name in enumerate(layout.header)
         if name
     )
@@ -76,12 +84,16 @@ def _reader(text: str, delimiter: str) -> Any:
             yield StringIO(text[start:stop])
             start = stop
 
-    lines = chain.from_iterable(pieces())
+    lines = chain(chain.from_iterable(pieces()), [_END])
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def _is_blank(row: Row) -> bool:
     return not "".join(row).strip()
+
+
+def _fits(row: Row, width: int) -> bool:
+    return len(row) >= width and _is_blank(row[width:])
 
 
 def _is_word(cell: str) -> bool:
@@ -95,9 +107,10 @@ def _count_names(row: Row) -> int:
 def _find_layout(source: Source) -> _Layout:
     """Take the delimiter that gives the most names in the header, then the most rows that fit."""
 
-    def merit(layout: _Layout) -> tuple[int, int]:
-        fitting = sum(len(row) == len(layout.header) for row in layout.sample)
-        return _count_names(layout.header) * bool(fitting or not layout.sample), fitting
+    def merit(layout: _Layout) -> tuple[int, int, int]:
+        fitting = sum(_fits(row, len(layout.header)) for row in layout.sample)
+        names = _count_names(layout.header)
+        return names if fitting else 0, names, fitting
 
     layouts = filter(None, (_try_layout(source.text, delimiter) for delimiter in _DELIMITERS))
     best = max(layouts, key=merit, default=None)
@@ -114,7 +127,7 @@ def _try_layout(text: str, delimiter: str) -> _Layout | None:
     found: list[tuple[int, Row]] = []
     with suppress(csv.Error):  # reported when the rows are read
         for row in reader:
-            if not _is_blank(row) and (len(row) > 1 or not row[0].startswith("#")):
+            if not _is_blank(row) and (len(row) > 1 or not row[0].startswith(("#", _END))):
                 found.append((reader.line_num, [cell.strip() for cell in row[: MOST_COLUMNS + 1]]))
             if len(found) == _SAMPLE_ROWS or len(found) * len(row) > MOST_COLUMNS * 2:
                 break
@@ -135,13 +148,14 @@ def _header_position(rows: list[Row]) -> int:
     """The header is the first row with the most words: a title has fewer, and so have data."""
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     candidates = rows[:_HEADER_ROWS]
-    numeric = next((k for k, row in enumerate(candidates) if any(map(_NUMERIC.fullmatch, row))), 0)
+    is_data = [_fits(row, width) and any(map(_NUMERIC.fullmatch, row)) for row in candidates]
+    first_data = is_data.index(True) if any(is_data) else 0
 
     def merit(k: int) -> tuple[bool, int, int]:
         row = candidates[k]
-        is_comment = row[0].startswith("# ") or (any(row[width:]) and k + 1 < numeric)
+        is_title = row[0].startswith("# ") or (any(row[width:]) and k + 1 < first_data)
         # Names tell a header from a title with a comma in it, but not from a row of labels.
-        return not is_comment, sum(map(_is_word, row)), _count_names(row) if k < numeric else 0
+        return not is_title, sum(map(_is_word, row)), _count_names(row) if k < first_data else 0
 
     return max(range(len(candidates)), key=merit)
 
@@ -157,33 +171,73 @@ def _has_decimal_commas(layout: _Layout) -> bool:
     return layout.delimiter == ";" and len(layout.header) > 1
 
 
-def _body(source: Source, layout: _Layout, lines: array[int]) -> Iterator[Row]:
-    """The rows below the header, each as wide as it. Their lines are appended to `lines`."""
-    reader, width = _reader(source.text, layout.delimiter), len(layout.header)
-    gap = 0  # the line of an empty row in a table of one column
-    try:
-        while reader.line_num < layout.header_line:
-            next(reader)
-        for row in reader:
-            if len(row) != width or not row[0]:
-                if width == 1 and not row and lines:
-                    gap = gap or reader.line_num
-                if _is_blank(row) and (width > 1 or not row):
-                    continue
-                if len(row) < width or not _is_blank(row[width:]):
-                    raise DataError(
-                        f"this row has {len(row)} cells, but the header on line "
-                        f"{layout.header_line} has {width}",
-                        f"{source.name}:{reader.line_num}",
-                        "give each row one cell a column, with NA for a missing value, and quote "
-                        "any cell that holds the delimiter",
-                    )
-                del row[width:]
+def _batches(source: Source, layout: _Layout) -> Iterator[tuple[list[Row], Sequence[int]]]:
+    """The rows below the header, a few at a time, with the line on which each begins."""
+    reader = _reader(source.text, layout.delimiter)
+    while reader.line_num < layout.header_line:
+        next(reader)
+    size = min(_BATCH_ROWS, 1_000_000 // len(layout.header))
+    while True:
+        start, unclosed = reader.line_num + 1, False
+        rows: list[Row] = []
+        try:
+            rows.extend(islice(reader, size))
+        except csv.Error:  # a cell has outgrown the csv module's limit
+            rows.append([_END])
+            unclosed = True
+        if not rows:
+            return
+        lines: Sequence[int] = range(start, start + len(rows))
+        if lines[-1] != reader.line_num:  # a quoted cell holds a line break
+            heights = (1 + "".join(row).count("\n") for row in rows[:-1])
+            lines = list(accumulate(heights, initial=start))
+        if unclosed or (rows[-1] != [_END] and "".join(rows[-1]).endswith(_END)):
+            where = f"{source.name}:{lines[-1]}"
+            raise DataError("a cell in this row does not end", where, "is a quote left open?")
+        count = len(rows) - (rows[-1] == [_END])
+        yield rows[:count], lines[:count]
+
+
+def _body(source: Source, layout: _Layout) -> Iterator[tuple[list[Row], Sequence[int]]]:
+    """The batches without their blank rows, and with every row as wide as the header."""
+    width = len(layout.header)
+    started, gap = False, 0  # gap is an empty line below a value, in a table of one column
+    for rows, lines in _batches(source, layout):
+        if (
+            not gap
+            and set(map(len, rows)) == {width}
+            and all(map(str.strip, map(itemgetter(0), rows)))
+        ):
+            started = True
+            yield rows, lines
+            continue
+        kept = []
+        for row, line in zip(rows, lines, strict=True):
+            if not row or (width > 1 and _is_blank(row)):
+                gap = gap or (line if width == 1 and started else 0)
+                continue
             if gap:
                 message = "an empty line in a table of one column may or may not be a missing value"
                 raise DataError(message, f"{source.name}:{gap}", "write NA, or remove the line")
-            lines.append(reader.line_num)
-            yield row
-    except csv.Error as error:
-        where = f"{source.name}:{(lines[-1] if lines else layout.header_line) + 1}"
-        raise DataError(f"cannot read this row: {error}", where, "is a quote left open?") from None
+            if not _fits(row, width):
+                raise DataError(
+                    f"the header on line {layout.header_line} has {width} cells, "
+                    f"but this row has {len(row)}",
+                    f"{source.name}:{line}",
+                    "remove any notes, write NA for each missing value, "
+                    "and quote a cell that holds the delimiter",
+                )
+            started = True
+            kept.append((row[:width], line))
+        if kept:
+            yield [row for row, _ in kept], [line for _, line in kept]
+
+
+def _refuse_total(source: Source, last_row: Row, line: int) -> None:
+    """A spreadsheet's row of totals would pass for one more observation."""
+    label = last_row[0].strip()
+    if _TOTAL.fullmatch(label) and len(re.findall(f'\n"?{label}', source.text)) == 1:
+        message = f"the last row, {quote(label)}, looks like a summary and not like data"
+        raise DataError(
+            message, f"{source.name}:{line}", "remove the row, or give it another label"
+        )

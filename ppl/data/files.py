@@ -1,4 +1,4 @@
-"""A file, handed to the reader of its format. Readers that are slow to import load on demand."""
+"""A file, handed to the reader of its format. A reader is imported when a file needs it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import os
 import re
 from pathlib import Path
 
-from ppl.data.delimited import read_delimited
 from ppl.data.json_text import read_json
 from ppl.data.limits import MOST_BYTES, check_bytes
 from ppl.data.record import Frame, Record
@@ -45,6 +44,8 @@ def read_file(origin: str) -> Record:
     if first is None:
         raise DataError("the file is empty", origin)
     if suffix in {".csv", ".tsv"}:
+        from ppl.data.delimited import read_delimited
+
         return read_delimited(source)
     if first[1] in "{[":
         return read_json(source, first.start(1))

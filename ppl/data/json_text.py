@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl.data.limits import Budget, too_deep
-from ppl.data.record import Entry, Record
+from ppl.data.record import Chains, Entry, Record
 from ppl.errors import DataError, Source, Span
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def read_json(source: Source, start: int = 0) -> Record:
         raise too_deep("the file", origin) from None
     except ValueError:  # Python's limit on the digits of an integer
         raise DataError("the file holds a number too large for a double", origin) from None
-    return found if isinstance(found, Record) else Record(Entry("", x, origin) for x in found)
+    return found if isinstance(found, Record) else Chains(Entry("", x, origin) for x in found)
 
 
 def write(path: str | os.PathLike[str], variables: Mapping[str, ArrayLike]) -> None:
@@ -52,7 +52,7 @@ def write(path: str | os.PathLike[str], variables: Mapping[str, ArrayLike]) -> N
 
 
 def _spell(value: ArrayLike) -> str:
-    values = np.ma.filled(np.ma.asarray(value, float), np.nan)
+    values: np.ndarray = np.ma.filled(np.ma.asarray(value, float), np.nan)
     whole = (values == np.trunc(values)) & (abs(values) < 2**53)
     if (whole & (np.signbit(values) == (values < 0))).all():  # -0.0 is no integer
         values = values.astype(np.int64)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _merge(name: str, old: Datum, new: Datum, growth: Budget) -> Datum:
     first, second = old.values, new.values
     if first.ndim != second.ndim:
         if (first.ndim and second.ndim) or first.size != second.size:
-            message = f"{name} is {_shape(second)} here, but {_shape(first)} in {old.origin}"
+            message = f"{name} is {_shape(second)} here, but {_shape(first)} {_earlier(old, new)}"
             raise DataError(message, new.origin, _HINT)
         first, second = np.broadcast_arrays(first, second)  # R writes a vector of one as a scalar
     shape = tuple(map(max, first.shape, second.shape))
@@ -49,7 +50,7 @@ def _merge(name: str, old: Datum, new: Datum, growth: Budget) -> Datum:
     if clash.any():
         index = tuple(map(int, np.unravel_index(clash.argmax(), clash.shape)))
         here, there = _show(second[index], new), _show(overlap[index], old)
-        message = f"{cell_name(name, index)} is {here} here, but {there} in {old.origin}"
+        message = f"{cell_name(name, index)} is {here} here, but {there} {_earlier(old, new)}"
         raise DataError(message, new.origin, _HINT)
     np.copyto(overlap, second, where=np.isnan(overlap))
     return Datum(values, origin, old.labels or new.labels, old.unless_index or new.unless_index)
@@ -60,13 +61,17 @@ def _share_labels(name: str, old: Datum, new: Datum) -> tuple[Datum, Datum]:
     factors = [datum.labels for datum in (old, new) if datum.labels and not datum.unless_index]
     if not (old.labels and new.labels):
         plain = new if old.labels else old
-        codes = np.arange(1, len(old.labels or new.labels) + 1) if factors else []
+        codes = np.arange(len(factors[0]) if factors else 0) + 1
         if not (np.isnan(plain.values) | np.isin(plain.values, codes)).all():
-            message = f"{name} is given both as labels and as numbers, here and in {old.origin}"
+            message = (
+                f"{name} is given both as labels and as numbers, here and {_earlier(old, new)}"
+            )
             raise DataError(message, new.origin, _HINT)
         return old, new
     if len(factors) == 2:
-        raise DataError(f"{name} has other levels here than in {old.origin}", new.origin, _HINT)
+        raise DataError(
+            f"{name} has other levels here than {_earlier(old, new)}", new.origin, _HINT
+        )
     labels = tuple(dict.fromkeys([*sum(factors, ()), *sorted(old.labels + new.labels)]))
     old, new = (
         replace(datum, values=recode(datum.values, datum.labels, labels), labels=labels)
@@ -75,9 +80,14 @@ def _share_labels(name: str, old: Datum, new: Datum) -> tuple[Datum, Datum]:
     return old, new
 
 
+def _earlier(old: Datum, new: Datum) -> str:
+    return "where it was first given" if old.origin == new.origin else f"in {old.origin}"
+
+
 def _corner(whole: np.ndarray, part: np.ndarray) -> np.ndarray:
     """A view of the cells of `whole` that `part` covers."""
-    return whole[(*map(slice, part.shape), ...)]
+    index: Any = (*map(slice, part.shape), ...)
+    return whole[index]
 
 
 def _shape(values: np.ndarray) -> str:

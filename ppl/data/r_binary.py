@@ -91,7 +91,7 @@ class _Reader:
 
     def entry(self, name: str, item: RObject, depth: int) -> Entry:
         try:
-            return Entry(name, self._value(name or "the object", item, depth), self.origin)
+            return Entry(name, self._value(name or "the value", item, depth), self.origin)
         except DataError as error:
             return Entry(name, error.with_traceback(None), self.origin)
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from ppl import grammar
 from ppl.data.bugs_table import read_bugs_table
 from ppl.data.cells import quote
 from ppl.data.limits import MOST_NESTING, MOST_TOKENS, Budget, too_deep
@@ -32,7 +31,7 @@ _DUMP_HINT = "data files hold only constants; compute the value in R and save it
 
 @functools.cache
 def _parser() -> Lark:
-    text = Path(grammar.__file__).with_name("data.lark").read_text(encoding="utf-8")
+    text = (pkgutil.get_data("ppl.grammar", "data.lark") or b"").decode()
     return Lark(text, parser="lalr")
 
 
@@ -58,7 +57,7 @@ def _parse(source: Source) -> Tree:
     try:
         for count, token in enumerate(parser.iter_parse()):
             if token.type == "LPAR":
-                opened.append(Span(source, token.start_pos, token.end_pos))
+                opened.append(_span(source, token))
                 if len(opened) > MOST_NESTING:
                     raise too_deep("this value", opened[-1])
             elif token.type == "RPAR" and opened:
@@ -80,10 +79,14 @@ def _parse(source: Source) -> Tree:
         ) from None
 
 
+def _span(source: Source, token: Node) -> Span:
+    return Span(source, token.start_pos, token.end_pos)
+
+
 def _unexpected(source: Source, start: int, previous: Token | None, inside: bool) -> DataError:
     word = _WORD.findall(source.text[start : start + 50])[0]
     after = previous.type if previous else ""
-    if word in "*/^$+-%{[":
+    if previous and word in "*/^$+-%{[":
         hint = _DUMP_HINT
     elif inside and after == "COMMA" and word in ",)":
         hint = "remove the extra comma, or write NA for a missing value"
@@ -113,15 +116,14 @@ class _Reader:
 
     def span(self, node: Node) -> Span:
         """Where a node begins."""
-        token = node.children[0] if isinstance(node, Tree) else node
-        return Span(self.source, token.start_pos, token.end_pos)
+        return _span(self.source, node.children[0] if isinstance(node, Tree) else node)
 
     def entry(self, node: Node, owner: str = "") -> Entry:
         """A value that may have a name. Messages speak of `owner`, the variable that holds it."""
         name, where = "", self.span(node)
         if isinstance(node, Tree) and node.data == "assignment":
             key, node = node.children
-            name = _unquote(key)
+            name = _unquote(str(key))
         owner = owner or name or "the value"
         try:
             value = self._value(node, owner)
@@ -140,7 +142,7 @@ class _Reader:
             case "NUMBERS":
                 text = "".join(node.split())
                 for word, spelling in _SPELLINGS.items():
-                    text = text.replace(word, spelling)
+                    text = text.replace(word, spelling) if word[0] in text else text
                 return np.array(text.split(","), float).squeeze()
             case "TEXTS":
                 texts = _TEXT.findall(node)
@@ -157,7 +159,7 @@ class _Reader:
             raise DataError(message, self.span(node), "write a number, or NA for a missing value")
         return _CONSTANTS[node]
 
-    def _call(self, function: Token, arguments: list[Node], owner: str) -> Any:
+    def _call(self, function: Node, arguments: list[Node], owner: str) -> Any:
         where = self.span(function)
         if function == "list":
             return Record(map(self.entry, arguments))

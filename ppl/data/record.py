@@ -21,6 +21,10 @@ class Frame(Record):
     """A record of columns, which is a matrix when used as one variable."""
 
 
+class Chains(Record):
+    """A JSON list, whose objects each start one chain."""
+
+
 class Factor(NamedTuple):
     codes: Any  # an array of 1, 2, ... and NaN
     levels: tuple[str, ...]

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
 from ppl.data.cells import quote
@@ -14,7 +15,7 @@ from ppl.data.files import read_file
 from ppl.data.json_text import read_json
 from ppl.data.limits import MOST_NESTING, Budget, too_deep
 from ppl.data.merging import merge
-from ppl.data.record import Entry, Frame, Record
+from ppl.data.record import Chains, Entry, Frame, Record
 from ppl.data.values import columns_of, is_frame, is_pandas, to_datum
 from ppl.errors import DataError, OptionError, Source
 
@@ -107,16 +108,24 @@ def _chains(record: Record) -> list[Record]:
 
 def _dataset(records: Iterable[Record]) -> Dataset:
     dataset = merge(pair for record in records for pair in _variables(record, Budget()))
-    for datum in dataset.values():
-        if isinstance(datum, Datum):
-            datum.values.flags.writeable = False
-    return dataset
+    return {name: _read_only(datum) for name, datum in dataset.items()}
+
+
+def _read_only(datum: Datum | DataError) -> Datum | DataError:
+    if isinstance(datum, DataError) or not datum.values.flags.writeable:
+        return datum
+    view = datum.values.view()
+    view.flags.writeable = False
+    return replace(datum, values=view)
 
 
 def _variables(record: Record, budget: Budget) -> Iterator[tuple[str, Datum | DataError]]:
+    if isinstance(record, Chains) and len(record) > 1:
+        hint = 'write one object with a list for each variable, such as {"y": [1, 2]}'
+        raise DataError("this is a JSON list, not an object of variables", record[0].where, hint)
     for entry in record:
         if entry.name:
-            if entry.value is not None:
+            if entry.value is not None:  # null and NULL stand for a variable left out
                 yield entry.name, to_datum(entry, budget)
         elif isinstance(entry.value, Record):
             yield from _variables(entry.value, budget)

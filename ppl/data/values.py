@@ -5,22 +5,19 @@ from __future__ import annotations
 import math
 import sys
 from collections import Counter
-from decimal import Decimal
 from itertools import chain
-from numbers import Real
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from ppl.data.cells import TextCells, cell_name
+from ppl.data.cells import TextCells, cell_name, to_numbers
 from ppl.data.dataset import Datum
 from ppl.data.limits import MOST_NESTING, Budget, too_deep
 from ppl.data.record import Entry, Factor, Frame, Record, origin_of
 from ppl.errors import DataError, Span
 
-_NUMBER_TYPES = {float, int, bool, NoneType}
-_PLAIN_TYPES = _NUMBER_TYPES | {str, list}
+_PLAIN_TYPES = {float, int, bool, NoneType, str, list}
 
 
 def is_pandas(value: object, kind: str) -> bool:
@@ -46,6 +43,8 @@ def to_datum(entry: Entry, budget: Budget) -> Datum | DataError:
         return _Conversion(entry.name, entry.where, budget).convert(entry.value)
     except DataError as error:
         return error.with_traceback(None)
+    except MemoryError:
+        return DataError(f"{entry.name} does not fit in memory", entry.where)
     except OverflowError:
         return DataError(f"{entry.name} holds a number too large for a double", entry.where)
 
@@ -113,8 +112,17 @@ class _Conversion:
             self.budget.check(math.prod(shape), self.name, self.where)
             cells = cells[0] if len(cells) == 1 else list(chain.from_iterable(cells))
         self.budget.spend(len(cells), self.name, self.where)
-        if types <= _NUMBER_TYPES:
+        return self._leaves(cells, str in types, shape)
+
+    def _leaves(
+        self, cells: list[Any], has_text: bool, shape: tuple[int, ...]
+    ) -> Datum | DataError:
+        if not has_text:
             return Datum(np.array(cells, float).reshape(shape), self.origin)
+        words = list({cell for cell in cells if type(cell) is str})
+        if (numbers := to_numbers(words)) is not None:  # such as Stan's "Inf" and jsonlite's "NA"
+            meaning = dict(zip(words, numbers, strict=True))
+            return self._leaves([meaning[c] if type(c) is str else c for c in cells], False, shape)
         texts = TextCells()
         texts.add([c if type(c) is str else "" if c is None else repr(float(c)) for c in cells])
         return texts.datum(
@@ -130,7 +138,7 @@ class _Conversion:
             cell = np.asanyarray(cell).tolist()
         if cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None):
             return None
-        if isinstance(cell, Real | Decimal):
+        if hasattr(cell, "as_integer_ratio"):  # any real number: Decimal and Fraction too
             return float(cell)
         if isinstance(cell, str | bytes):
             return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
