@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import llvmlite.binding as llvm
 
@@ -34,7 +34,7 @@ def target_machine() -> llvm.TargetMachine:
 
 def bitcode(source: str) -> bytes:
     """An inline kernel, tidied once so that each caller has less to do."""
-    module = _parse(source, llvm.create_context())
+    module = _parse(source)
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
@@ -43,25 +43,22 @@ def bitcode(source: str) -> bytes:
     return module.as_bitcode()
 
 
-def optimised(source: str | bytes, inlined: Iterable[tuple[str, bytes]]) -> llvm.ModuleRef:
-    """A function's module, with the given inline kernels (symbol and bitcode) merged into it."""
-    context = llvm.create_context()
-    module = _parse(source, context)
-    symbols = []
-    for symbol, code in inlined:
-        module.link_in(_parse(code, context))
-        symbols.append(symbol)
-    for symbol in symbols:
+def optimised(source: str | bytes, inlined: Mapping[str, bytes]) -> llvm.ModuleRef:
+    """A function's module, with the given inline kernels (bitcode by symbol) merged into it."""
+    module = _parse(source)
+    for code in inlined.values():
+        module.link_in(_parse(code))
+    for symbol in inlined:
         module.get_function(symbol).linkage = "internal"
     builder = _pass_builder()
     builder.getModulePassManager().run(module, builder)
     return module
 
 
-def _parse(source: str | bytes, context: llvm.ContextRef) -> llvm.ModuleRef:
+def _parse(source: str | bytes) -> llvm.ModuleRef:
     if isinstance(source, bytes):
-        return llvm.parse_bitcode(source, context)
-    module = llvm.parse_assembly(source, context)
+        return llvm.parse_bitcode(source)
+    module = llvm.parse_assembly(source)
     module.triple = processor()[0]
     module.data_layout = str(target_machine().target_data)
     module.verify()

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-MOST_BYTES = 256 * 2**20
+MOST_BYTES = 128 * 2**20
 _SHARDS = 16
 _BLOCK = 4096  # the least that a file takes on disk
 _DAY = 86_400

@@ -49,9 +49,25 @@ class Function(ABC):
         return {name: _plain(value) for name, value in sorted(dict(self._globals()).items())}
 
     @cached_property
-    def callees(self) -> list[Kernel | External]:
-        values = self.references.values()
-        return [v for v in values if isinstance(v, Kernel | External) and v is not self]
+    def _callees(self) -> dict[str, Kernel | External]:
+        """What the function calls, directly or from within the kernels inlined into it."""
+        callees = {}
+        for value in self.references.values():
+            if isinstance(value, Kernel | External) and value is not self:
+                callees[value.symbol] = value
+                if isinstance(value, Kernel) and value.inline:
+                    callees.update(value._callees)
+        return callees
+
+    @property
+    def inlined(self) -> list[Kernel]:
+        """The kernels whose code is copied into this function's."""
+        return [f for f in self._callees.values() if isinstance(f, Kernel) and f.inline]
+
+    @property
+    def imports(self) -> list[Kernel | External]:
+        """What the machine code calls by symbol."""
+        return [f for f in self._callees.values() if isinstance(f, External) or not f.inline]
 
     @cached_property
     def symbol(self) -> str:

@@ -187,14 +187,25 @@ def _floor_divide(b: ir.IRBuilder, x: Any, y: Any) -> Any:
     return b.select(traps, b.mul(x, y), b.sub(b.sdiv(x, divisor), b.zext(rounded_up, I64)))
 
 
+def _modulo(b: ir.IRBuilder, x: Any, y: Any) -> Any:
+    remainder = b.sub(x, b.mul(y, _floor_divide(b, x, y)))
+    return b.select(b.icmp_signed("==", y, I64(0)), y, remainder)
+
+
 def _float_modulo(b: ir.IRBuilder, x: Any, y: Any) -> Any:
     remainder = b.frem(x, y)
     wrong_sign = b.fcmp_ordered("<", b.fmul(remainder, _libm("copysign")(b, F64(1), y)), F64(0))
     return b.select(wrong_sign, b.fadd(remainder, y), remainder)
 
 
+def _whole_power(b: ir.IRBuilder, x: Any, n: Any) -> Any:
+    if isinstance(n, ir.Constant) and 1 <= n.constant <= 8:
+        return functools.reduce(functools.partial(b.fmul, flags=_CONTRACT), [x] * n.constant)
+    return _libm("pow")(b, x, b.sitofp(n, F64))
+
+
 def _integer_power(b: ir.IRBuilder, x: Any, n: Any) -> Any:
-    return _to_int(b, _libm("pow")(b, b.sitofp(x, F64), b.sitofp(n, F64)))
+    return _to_int(b, _whole_power(b, b.sitofp(x, F64), n))
 
 
 def _extreme(symbol: str) -> Rule:
@@ -347,10 +358,14 @@ _RULES: dict[Any, Rule] = {
         (FLOAT(FLOAT, FLOAT), lambda b, x, y: _libm("floor")(b, b.fdiv(x, y))),
     ),
     operator.mod: _cases(
-        (INT(INT, INT), lambda b, x, y: b.sub(x, b.mul(y, _floor_divide(b, x, y)))),
+        (INT(INT, INT), _modulo),
         (FLOAT(FLOAT, FLOAT), _float_modulo),
     ),
-    operator.pow: _cases((INT(INT, INT), _integer_power), (FLOAT(FLOAT, FLOAT), _libm("pow"))),
+    operator.pow: _cases(
+        (INT(INT, INT), _integer_power),
+        (FLOAT(FLOAT, INT), _whole_power),
+        (FLOAT(FLOAT, FLOAT), _libm("pow")),
+    ),
     operator.neg: _cases((INT(INT), _instruction("neg")), (FLOAT(FLOAT), _instruction("fneg"))),
     operator.pos: _cases((INT(INT), _same), (FLOAT(FLOAT), _same)),
     operator.invert: _cases((INT(INT), _instruction("not_"))),

@@ -36,6 +36,8 @@ class Signature(NamedTuple):
 
     def call(self, address: int, *args: Any) -> Any:
         """Run the machine code at `address`, without the GIL."""
+        if not address:
+            raise RuntimeError("a routine was called before it was linked")
         if len(args) != len(self.parameters):
             raise TypeError(f"expected {len(self.parameters)} arguments, got {len(args)}")
         return _prototype(self)(address)(*map(_to_c, self.parameters, args))

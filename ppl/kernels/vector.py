@@ -95,5 +95,5 @@ def log(x: float) -> float:
 def log1p(x: float) -> float:
     u = 1.0 + x
     # What rounding took from 1 + x adds (1 + x - u) / u to the logarithm.
-    result = _log_at_edges(u, _log_of_normal(u, 0.0, (x - (u - 1.0)) / u))
+    result = _log_at_edges(u, _log_of_normal(u, 0.0, (x - (u - 1.0)) / max(u, LEAST_NORMAL)))
     return select(x == 0.0, x, result)

@@ -1,0 +1,70 @@
+"""The branch-free exp and log: accuracy, edges, and that loops which use them are vectorised."""
+
+import re
+
+import numpy as np
+import pytest
+
+from ppl.jit import Generated, accumulate, floats, ints
+from ppl.jit.builder import optimised_module
+from ppl.jit.cache import Cache, default_folder
+from ppl.kernels import vector
+
+NAMES = ["exp", "expm1", "log", "log1p"]
+EDGES = [0.0, -0.0, 1.0, -1.0, -2.0, 5e-324, -5e-324, 2.0**-1022, 1e-20, 709.78, 709.79, -745.13]
+EDGES += [-745.14, 1e300, -1e300, np.finfo(float).max, np.inf, -np.inf, np.nan]
+
+
+def points():
+    rng = np.random.default_rng(1)
+    any_float = rng.integers(-(2**63), 2**63, 100_000).view(np.float64)
+    near_one = 1 + rng.normal(size=50_000) * 10.0 ** rng.uniform(-16, 0, 50_000)
+    spread = [rng.uniform(-width, width, 100_000) for width in (1, 3, 40, 750)]
+    subnormal = rng.integers(1, 2**52, 1000).view(np.float64)
+    return np.concatenate([EDGES, any_float, near_one, near_one - 1, -near_one, subnormal, *spread])
+
+
+def assert_within_two_ulp(name, x, actual):
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.longdouble)).astype(float)
+    ordinary = np.isfinite(expected) & (expected != 0)
+    np.testing.assert_array_equal(actual[~ordinary], expected[~ordinary])
+    np.testing.assert_array_max_ulp(actual[ordinary], expected[ordinary], 2)
+    zero = expected == 0
+    np.testing.assert_array_equal(np.signbit(actual[zero]), np.signbit(expected[zero]))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_vector_code_is_accurate(name):
+    x = points()
+    assert_within_two_ulp(name, x, getattr(vector, name).vectorised(x))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_scalar_code_and_plain_python_are_accurate(name):
+    function = getattr(vector, name)
+    x = np.concatenate([EDGES, points()[::500]])
+    assert_within_two_ulp(name, x, np.array([function.native(value) for value in x]))
+    with np.errstate(all="ignore"):
+        plain = np.array([function(value) for value in x.tolist()])
+    assert_within_two_ulp(name, x, plain)
+
+
+@pytest.mark.parametrize("term", ["log1p(exp(t))", "log(t)", "expm1(t)"])
+def test_a_loop_that_gathers_stores_and_sums_is_vectorised(term):
+    source = f"""
+def routine(a, v, out, rng, first, last):
+    y, table, base = floats(a[1]), ints(a[2]), a[3]
+    total = 0.0
+    for i in range(first, last):
+        t = v[table[i]]
+        out[base + i] = t
+        total = accumulate(total, y[i] * t - {term})
+    return total
+"""
+    namespace = {name: getattr(vector, name) for name in NAMES}
+    namespace |= {"floats": floats, "ints": ints, "accumulate": accumulate}
+    code = str(optimised_module(Generated(source, namespace), Cache(default_folder())))
+    assert re.search(r"fadd reassoc contract <\d+ x double>", code)
+    assert not re.search(r"call [^@]*@(?!llvm\.)", code)
+    assert not re.search(r"\b(nnan|ninf|fast)\b", code)
