@@ -206,7 +206,7 @@ def _body(source: Source, layout: _Layout) -> Iterator[tuple[list[Row], Sequence
         if (
             not gap
             and set(map(len, rows)) == {width}
-            and all(map(str.strip, map(itemgetter(0), rows)))
+            and (width == 1 or all(map(str.strip, map(itemgetter(0), rows))))
         ):
             started = True
             yield rows, lines

@@ -150,7 +150,7 @@ class _Reader:
                     [None if t == "NA" else _unquote(t) for t in texts], object
                 ).squeeze()
             case "RANGE":
-                first, last = map(float, node.replace("L", "").split(":"))
+                first, last = map(float, "".join(node.split()).replace("L", "").split(":"))
                 self.budget.spend(abs(last - first) + 1, owner, self.span(node))
                 step = 1.0 if first <= last else -1.0
                 return first + step * np.arange(int(abs(last - first)) + 1)

@@ -54,7 +54,7 @@ def test_r_fills_the_first_index_fastest_and_winbugs_the_last(read):
     ("text", "values"),
     [
         ("-1:2", [-1, 0, 1, 2]),
-        ("3:1", [3, 2, 1]),
+        ("3\x1f: 1", [3, 2, 1]),
         ("c(7, 1:2, 3, c(4), NULL)", [7, 1, 2, 3, 4]),
         ("c(Inf, -Inf, NaN, T, F, 1., 007)", [np.inf, -np.inf, NA, 1, 0, 1, 7]),
         ("integer(0)", []),
