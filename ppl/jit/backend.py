@@ -39,7 +39,7 @@ def bitcode(source: str) -> bytes:
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, _pass_builder())
+    _run(passes, module, _pass_builder())
     return module.as_bitcode()
 
 
@@ -51,8 +51,15 @@ def optimised(source: str | bytes, inlined: Mapping[str, bytes]) -> llvm.ModuleR
     for symbol in inlined:
         module.get_function(symbol).linkage = "internal"
     builder = _pass_builder()
-    builder.getModulePassManager().run(module, builder)
+    _run(builder.getModulePassManager(), module, builder)
     return module
+
+
+def _run(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
+    passes.run(module, builder)
+    # llvmlite 0.50 never frees a pass manager (50 KB): another base class hides its destructor.
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()
 
 
 def _parse(source: str | bytes) -> llvm.ModuleRef:

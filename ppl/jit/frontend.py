@@ -156,11 +156,11 @@ class _TargetContext(base.BaseContext):
     def cast(self, builder: ir.IRBuilder, value: Any, given: Any, wanted: Any) -> Any:
         if given == wanted:
             return value
-        if not isinstance(given, types.BaseTuple):
+        if not hasattr(given, "types"):
             return convert(builder, value, given, wanted)
         items = [
             self.cast(builder, builder.extract_value(value, k), *kinds)
-            for k, kinds in enumerate(zip(given, wanted, strict=True))
+            for k, kinds in enumerate(zip(given.types, wanted.types, strict=True))
         ]
         return self.make_tuple(builder, wanted, items)
 
@@ -173,7 +173,7 @@ class _TargetContext(base.BaseContext):
     def get_return_value(self, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
         return value
 
-    def get_function(self, function: Any, signature: Any) -> Any:
+    def get_function(self, function: Any, signature: Any, _firstcall: Any = True) -> Any:
         if function == "static_getitem":
             return lambda builder, operands: builder.extract_value(*operands)
         match = _match(function, signature.args)
@@ -211,6 +211,17 @@ class _Lower(lowering.Lower):
         for statement in block.body:
             self.loc = statement.loc
             self.lower_inst(statement)
+
+    def post_lower(self) -> None:
+        """Inlined maths is a long chain of dependent steps: ask loops for two vectors at a time."""
+        if not (isinstance(self.unit, Generated) and self.unit.inlined):
+            return
+        count = self.module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(2)])
+        for offset, block in self.blocks.items():
+            if any(target <= offset for target in block.terminator.get_targets()):
+                loop = ir.MDValue(self.module, [], str(len(self.module.metadata)))
+                loop.operands = (loop, count)
+                self.blkmap[offset].terminator.set_metadata("llvm.loop", loop)
 
     def lower_call(self, kind: Any, expression: Any) -> Any:
         signature = self.fndesc.calltypes[expression]

@@ -271,6 +271,8 @@ def _store(b: ir.IRBuilder, pointer: Any, index: Any, value: Any) -> Any:
 
 
 def _pick(b: ir.IRBuilder, items: Any, index: Any) -> Any:
+    if isinstance(index, ir.Constant):
+        return b.extract_value(items, range(items.type.count)[index.constant])
     result = b.extract_value(items, 0)
     for k in range(1, items.type.count):
         result = b.select(b.icmp_signed("==", index, I64(k)), b.extract_value(items, k), result)

@@ -74,7 +74,7 @@ class Schedule:
 
     def _build(self, routines: Sequence[Routine], which: Any, firsts: Any, lasts: Any) -> None:
         used = np.flatnonzero(np.bincount(which))
-        self.parts = [routines[k] for k in used]
+        self.parts = [routines[k] for k in used.tolist()]
         addresses = np.zeros(len(routines), np.int64)
         addresses[used] = [routine.address for routine in self.parts]
         self.table = np.empty(1 + 3 * len(which), np.int64)

@@ -18,6 +18,30 @@ ONE_BITS = bits(1.0)
 SQRT_HALF_BITS = bits(math.sqrt(0.5))
 LEAST_NORMAL = 2.0**-1022
 MANTISSA = 2**52 - 1
+# Polynomials through Chebyshev nodes, lowest power first.
+# (exp(r) - 1 - r) / r^2, for |r| <= log(2) / 2:
+EXP_SERIES = (
+    0.5000000000000001,
+    0.16666666666666669,
+    0.04166666666662413,
+    0.008333333333330062,
+    0.0013888888917213717,
+    0.00019841269863053618,
+    2.4801521295954376e-05,
+    2.7557268459997064e-06,
+    2.7620088445409746e-07,
+    2.510038549551032e-08,
+)
+# (2 atanh(s) / s - 2) / z in z = s^2, for |s| <= 3 - sqrt(8):
+LOG_SERIES = (
+    0.666666666666667,
+    0.39999999999899505,
+    0.28571428625975487,
+    0.2222221113479508,
+    0.18182889125261723,
+    0.15331721600556042,
+    0.14616449685043406,
+)
 
 
 @kernel(inline=True)
@@ -28,14 +52,14 @@ def _power_of_two(rounded: float) -> float:
 
 @kernel(inline=True)
 def _reduced_expm1(x: float, k: float) -> float:
-    """exp(r) - 1 at r = x - k log 2, where |r| <= log(2) / 2: Taylor's series to r^13."""
+    """exp(r) - 1 at r = x - k log 2, where |r| <= log(2) / 2."""
     r = (x - k * LN2_HIGH) - k * LN2_LOW
+    c = EXP_SERIES
     r2 = r * r
     r4 = r2 * r2
-    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
-    middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
-    high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
-    return r + r2 * ((low + r4 * middle) + (r4 * r4) * high)
+    low = (c[0] + r * c[1]) + r2 * (c[2] + r * c[3])
+    middle = (c[4] + r * c[5]) + r2 * (c[6] + r * c[7])
+    return r + r2 * ((low + r4 * middle) + (r4 * r4) * (c[8] + r * c[9]))
 
 
 @kernel(inline=True)
@@ -70,10 +94,9 @@ def _log_of_normal(x: float, shift: float, correction: float) -> float:
     s = f / (2.0 + f)
     z = s * s
     z2 = z * z
-    z4 = z2 * z2
-    low = (2 / 3 + z * (2 / 5)) + z2 * (2 / 7 + z * (2 / 9))
-    middle = (2 / 11 + z * (2 / 13)) + z2 * (2 / 15 + z * (2 / 17))
-    series = (low + z4 * middle) + (z4 * z4) * (2 / 19 + z * (2 / 21))
+    c = LOG_SERIES
+    low = (c[0] + z * c[1]) + z2 * (c[2] + z * c[3])
+    series = low + (z2 * z2) * ((c[4] + z * c[5]) + z2 * c[6])
     return k * LN2_HIGH + (f + ((s * z) * series + ((k * LN2_LOW + correction) - s * f)))
 
 

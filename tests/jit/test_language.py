@@ -48,8 +48,9 @@ def evaluate(expression, x=0.0, y=0.0, m=0, n=0):
     return v[0]
 
 
+OPERATORS = ["+", "-", "*", "/", "<", "<=", ">", ">=", "==", "!="]
 EXPRESSIONS = [
-    *(f"{p} {op} {q}" for op in "+ - * / < <= > >= == !=".split() for p, q in ("xy", "mn", "xn")),
+    *(f"{p} {op} {q}" for op in OPERATORS for p, q in ("xy", "mn", "xn")),
     *(f"m {op} n" for op in ("//", "%", "&", "|", "^")),
     *(f"{f}({p})" for f in ("abs", "int", "float", "bool", "-", "+", "not ") for p in "xm"),
     *(f"{f}({p})" for f in ("min", "max") for p in ("x, y", "m, n", "x, n, y")),
