@@ -14,19 +14,19 @@ from ppl.kernels.random import standard_normal
 from ppl.kernels.unconstrained import INFINITY, differentiate
 
 # The record of a transition: routines and schedules (0 if absent), sizes, and addresses in v.
-CHART, ENTER, LEAVE, INDEPENDENCE, ALONE, DIMENSION, ADAPTED, DENSE = range(1, 9)
-STATE, CURRENT, POINTS, STACK, SCRATCH, SCALE, LEFT, RIGHT, HISTORY = range(9, 18)
+CHART, ENTER, LEAVE, INDEPENDENCE, ALONE, DIMENSION, ADAPTED = range(1, 8)
+STATE, CURRENT, POINTS, STACK, SCRATCH, SCALE, LEFT, RIGHT, HISTORY = range(8, 17)
 
 # The scalars at STATE: what is known of the current point,
 LOCATED, HAS_GRADIENT, HAS_WEIGHT, LOG_WEIGHT, TURN = range(5)
 # the tuning,
-STEP, DURATION, MOST_DEPTH, RANK, GUARD_PERIOD, PROPOSALS_EACH, CAUTION = range(5, 12)
+STEP, DURATION, MOST_DEPTH, DENSE, RANK, GUARD_PERIOD, PROPOSALS_EACH, CAUTION = range(5, 13)
 # its adaptation,
-ADAPTING, WINDOWS, TARGET, ANCHOR, SHORTFALL, MEAN_LOG_STEP, ADAPTATIONS = range(12, 19)
-STRIDE, CAPACITY, RECORDED, WORK, STEP_WORK, PROPOSAL_WORK = range(19, 25)
+ADAPTING, WINDOWS, TARGET, ANCHOR, SHORTFALL, MEAN_LOG_STEP, ADAPTATIONS = range(13, 20)
+STRIDE, CAPACITY, RECORDED, WORK, STEP_WORK, PROPOSAL_WORK = range(20, 26)
 # and counts, which restart with each window and when warm-up ends.
-TRANSITIONS, ACCEPTANCE, DIVERGENCES, INVALID, TREES, TREE_STEPS, TREE_TIME = range(25, 32)
-STATE_SIZE = 32
+TRANSITIONS, ACCEPTANCE, DIVERGENCES, INVALID, TREES, TREE_STEPS, TREE_TIME = range(26, 33)
+STATE_SIZE = 33
 
 DIVERGENT_ERROR = 1000.0
 UNSTABLE_ERROR = 20.0  # an invalid point that follows such an error is an overflow, not a wall
@@ -59,12 +59,12 @@ def add_product(
     A is diag(scale) + left' right. A dense metric is left' alone, and right is its transpose.
     """
     size, scale, rank = a[ADAPTED], at(v, a[SCALE]), int(v[a[STATE] + RANK])
-    weights = at(v, a[SCRATCH] + a[DIMENSION])
+    weights, dense = at(v, a[SCRATCH] + a[DIMENSION]), v[a[STATE] + DENSE]
     for k in range(a[DIMENSION]):
         total[k] += factor * scale[k] * x[k]
     for j in range(rank):
         product = x[j]
-        if not a[DENSE]:
+        if not dense:
             product, row = 0.0, at(v, right + j * size)
             for k in range(size):
                 product = accumulate(product, row[k] * x[k])

@@ -25,6 +25,7 @@ from ppl.kernels.leapfrog import (
 from ppl.kernels.random import standard_uniform
 
 LEAST_ERROR = -600.0  # keeps the weights finite during a fall from a poor start
+WALL_ACCEPTANCE = 0.5  # a first step into a wall is weak evidence that the step is too long
 
 
 @kernel
@@ -91,4 +92,4 @@ def nuts(a: Ints, v: Floats, step: float, rng: int) -> float:
     state[TREES] += 1.0
     state[TREE_STEPS] += steps
     state[TREE_TIME] += steps * step
-    return acceptance / max(steps, 1.0)
+    return acceptance / steps if steps else WALL_ACCEPTANCE

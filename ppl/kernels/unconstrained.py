@@ -13,7 +13,8 @@ SIZE, CELLS, SLOPES, BOUNDED_COUNT, BOUNDED, LOWER, UPPER, VALUE, GRADIENT = ran
 LOCATE, PLACE, DIFFERENTIATE, DIFFERENTIATE_WITHOUT_JACOBIAN = range(4)
 
 INFINITY = math.inf
-NUDGE = 1e-10  # how far inside its bounds a value that lies on them is taken to be
+NUDGE = 1e-10  # how far inside its bounds a value that lies on them is taken to be, relatively
+FARTHEST = 690.0  # of a log or logit; past it, a gradient such as 1 / x overflows
 
 
 @kernel
@@ -33,7 +34,7 @@ def place(chart: Ints, v: Floats, q: Floats) -> float:
             gap = (upper - lower) * odds / (1.0 + odds)
             x = lower + gap if q[k] < 0.0 else upper - gap
             log_jacobian += math.log(gap / (1.0 + odds))
-        if not lower < x < upper:
+        if not lower < x < upper or abs(q[k]) > FARTHEST:
             log_jacobian = -INFINITY
         v[cells[k]] = x
     return log_jacobian
@@ -48,18 +49,18 @@ def locate(chart: Ints, v: Floats, q: Floats) -> None:
     for j in range(chart[BOUNDED_COUNT]):
         k = bounded[j]
         below, above = q[k] - floats(chart[LOWER])[j], floats(chart[UPPER])[j] - q[k]
-        if below == INFINITY or above == INFINITY:
-            ratio = below if above == INFINITY else above
-        else:
-            ratio = below / above if above > 0.0 else 1.0 / NUDGE
-        q[k] = math.log(ratio if ratio > 0.0 else NUDGE)
+        nudge = NUDGE * (abs(q[k]) + min(below + above, 1.0))
+        log_below = 0.0 if below == INFINITY else math.log(below if below > 0.0 else nudge)
+        log_above = 0.0 if above == INFINITY else math.log(above if above > 0.0 else nudge)
+        logit = log_above if below == INFINITY else log_below - log_above
+        q[k] = max(-FARTHEST, min(logit, FARTHEST))
 
 
 @kernel
 def differentiate(
     chart: Ints, v: Floats, q: Floats, gradient: Floats, rng: int, jacobian: float
 ) -> float:
-    """The log density at q (-inf if invalid) plus `jacobian` times log |dx/dq|, and its gradient."""
+    """The log density (-inf if invalid) plus `jacobian` times log |dx/dq|, and its gradient."""
     log_jacobian = place(chart, v, q)
     if log_jacobian == -INFINITY:
         return -INFINITY

@@ -15,7 +15,7 @@ from ppl.plan.hamiltonian.metric import DenseMetric, LowRankMetric, Metric
 from ppl.plan.hamiltonian.proposal import Proposer
 
 DEEPEST_TREE = 10
-_ALWAYS_DENSE, _MOST_DENSE, _MOST_LOW_RANK, _MOST_INDEPENDENT = 64, 400, 20_000, 100
+_ALWAYS_DENSE, _MOST_DENSE, _MOST_LOW_RANK, _MOST_INDEPENDENT = 64, 500, 20_000, 100
 _MOST_RANK = 32
 _PADDING = 3  # rows of zeros after a matrix, which is read four rows at a time
 _MULTIPLY_WORK = 0.15
@@ -26,21 +26,23 @@ class Memory:
         self.density = density
         size = density.size
         self.adapted = adapted = size - density.standardised  # the coordinates with a metric
-        self.dense = 0 < adapted <= _ALWAYS_DENSE or (
+        self.starts_dense = 0 < adapted <= _ALWAYS_DENSE or (
             0 < adapted <= _MOST_DENSE and adapted**2 <= density.gradient_work
         )
-        self.most_rank = adapted if self.dense else _MOST_RANK * (0 < adapted <= _MOST_LOW_RANK)
-        self.capacity = int(np.clip(200_000 // max(adapted, 1), 48, max(256, 4 * self.most_rank)))
-        matrix = (self.most_rank + _PADDING) * adapted if self.most_rank else 1
+        self.may_be_dense = 0 < adapted <= _MOST_DENSE
+        self._most_rank = _MOST_RANK if 0 < adapted <= _MOST_LOW_RANK else 0
+        self.capacity = int(np.clip(200_000 // max(adapted, 1), 48, 400))
+        rows = adapted if self.may_be_dense else self._most_rank
+        matrix = (rows + _PADDING) * adapted if rows else 1
         point = 1 + 3 * size
-        self._state, self._current = allocate(slot.STATE_SIZE), allocate(point)
+        self._state, current = allocate(slot.STATE_SIZE), allocate(point)
         self._scale, self._left, self._right = allocate(size), allocate(matrix), allocate(matrix)
         self._history = allocate(self.capacity * (1 + 2 * adapted))
         self.proposer = None
-        if independent and density.alone and self.dense and size == adapted <= _MOST_INDEPENDENT:
+        if independent and density.alone and 0 < size == adapted <= _MOST_INDEPENDENT:
             trial, parameters = allocate(2 + 4 * size), allocate(1 + 4 * size + matrix)
             inverse = allocate(matrix)
-            addresses = self._state, self._current, trial, parameters, inverse
+            addresses = self._state, current, trial, parameters, inverse
             routine = Routine(independence, density.chart, *addresses)
             self.proposer = Proposer(routine, parameters, inverse)
         self.transition = Routine(
@@ -52,9 +54,8 @@ class Memory:
             int(density.alone),
             size,
             adapted,
-            int(self.dense),
             self._state,
-            self._current,
+            current,
             allocate(3 * point),
             allocate(3 * size * (DEEPEST_TREE + 1)),
             allocate(2 * size),
@@ -67,16 +68,13 @@ class Memory:
     def state(self, v: np.ndarray) -> np.ndarray:
         return v[self._state : self._state + slot.STATE_SIZE]
 
-    def position(self, v: np.ndarray) -> np.ndarray:
-        return v[self._current + 1 : self._current + 1 + self.density.size]
-
     def history(self, v: np.ndarray) -> np.ndarray:
         """The window's rows of [log density, q, whitened gradient]; jumps in them if not alone."""
         return _matrix(v, self._history, int(self.state(v)[slot.RECORDED]), 1 + 2 * self.adapted)
 
     def metric(self, v: np.ndarray) -> Metric:
         rank = int(self.state(v)[slot.RANK])
-        return (DenseMetric if self.dense else LowRankMetric).from_matrices(
+        return (DenseMetric if self.state(v)[slot.DENSE] else LowRankMetric).from_matrices(
             v[self._scale : self._scale + self.adapted],
             _matrix(v, self._left, rank, self.adapted),
             _matrix(v, self._right, rank, self.adapted),
@@ -91,15 +89,20 @@ class Memory:
         _matrix(v, self._left, rank, self.adapted)[:] = left
         _matrix(v, self._right, rank, self.adapted)[:] = right
         state[slot.RANK], state[slot.HAS_GRADIENT] = rank, 0.0
-        product = _MULTIPLY_WORK * left.size * (1 if self.dense else 2)
+        state[slot.DENSE] = dense = isinstance(metric, DenseMetric)
+        product = _MULTIPLY_WORK * left.size * (1 if dense else 2)
         maps = 15.0 * density.bounded.sum()
         state[slot.STEP_WORK] = density.gradient_work + 80 + 4 * density.size + maps + 2 * product
         state[slot.PROPOSAL_WORK] = density.value_work + 60 + 10 * density.size + maps + product
 
+    def dense_work(self) -> float:
+        """What a dense metric adds to a step."""
+        return 2 * _MULTIPLY_WORK * self.adapted**2
+
     def affordable_rank(self) -> int:
         """The rank whose products cost about as much as the rest of a step."""
         rest = self.density.gradient_work + 10 * self.density.size
-        return min(self.most_rank, int(rest / (4 * _MULTIPLY_WORK * self.adapted)))
+        return min(self._most_rank, int(rest / (4 * _MULTIPLY_WORK * self.adapted)))
 
 
 def _matrix(v: np.ndarray, address: int, rows: int, columns: int) -> np.ndarray:

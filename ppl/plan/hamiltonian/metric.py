@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_LOW_RANK_DRAWS = 64
-_LEAST_LOG_STRETCH = 0.35  # a direction that is stretched by less is not worth its cost
+_LOW_RANK_DRAWS, _LOW_RANK_PASSES = 64, 3
+_LEAST_LOG_STRETCH = 0.25  # a direction that is stretched by less is not worth its cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,10 @@ class DenseMetric:
     def whiten(self, draws: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.factor, draws.T).T
 
+    def gradients(self, slopes: np.ndarray) -> np.ndarray:
+        """Whitened gradients as gradients in q."""
+        return np.linalg.solve(self.factor.T, slopes.T).T
+
     def variances(self) -> np.ndarray:
         return np.square(self.factor).sum(axis=1)
 
@@ -37,14 +41,21 @@ class DenseMetric:
         self, draws: np.ndarray, slopes: np.ndarray, most_rank: int
     ) -> tuple[DenseMetric, np.ndarray]:
         """The next metric, from centred draws and whitened gradients; and those in its terms."""
-        z = self.whiten(draws)
-        stretch = _diagonal_stretch(z, slopes)
-        z, slopes = z / stretch, slopes * stretch
+        factor, z = self.factor, self.whiten(draws)
         count, size = z.shape
-        prior = 0.1 + size * _mismatch(z, slopes) * min(1.0, size / count)
-        stretches, directions = _principal_stretches(z, slopes, prior)
-        change = (directions * stretches) @ directions.T
-        return DenseMetric((self.factor * stretch) @ change), slopes @ change
+        # The old metric counts for more where draws are few or noisy. Plenty of draws overrule it.
+        for _ in range(3 if count > 3 * size else 1):
+            stretch = _diagonal_stretch(z, slopes)
+            z, slopes = z / stretch, slopes * stretch
+            mismatch = np.square(z + slopes).sum() / (np.square(z).sum() + np.square(slopes).sum())
+            prior = 0.1 + size * mismatch * min(1.0, size / count)
+            stretches, axes = _principal_stretches(z, slopes, prior)
+            change = (axes * stretches) @ axes.T
+            factor, slopes = (factor * stretch) @ change, slopes @ change
+            if np.abs(np.log(stretches)).max() < 1.0:
+                break
+            z = z @ (axes / stretches) @ axes.T
+        return DenseMetric(factor), slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,31 +81,32 @@ class LowRankMetric:
     def whiten(self, draws: np.ndarray) -> np.ndarray:
         return self._stretch(draws / self.scale, -1)
 
+    def gradients(self, slopes: np.ndarray) -> np.ndarray:
+        return self._stretch(slopes, -1) / self.scale
+
     def variances(self) -> np.ndarray:
         return self.scale**2 * (1.0 + (self.stretches**2 - 1.0) @ self.directions**2)
 
     def refit(
         self, draws: np.ndarray, slopes: np.ndarray, most_rank: int
     ) -> tuple[LowRankMetric, np.ndarray]:
-        z, slopes = draws / self.scale, self._stretch(slopes, -1)
-        stretch = _diagonal_stretch(z, slopes)
-        z, slopes = z / stretch, slopes * stretch
-        if not most_rank:
-            return LowRankMetric.diagonal(self.scale * stretch), slopes
-        rows = np.linspace(0, len(z) - 1, min(len(z), _LOW_RANK_DRAWS)).astype(int)
-        both = np.vstack([z[rows], slopes[rows]])
-        # The fit is the identity outside the span of the draws and gradients.
-        squares, mixtures = np.linalg.eigh(both @ both.T)
-        seen = squares > 1e-12 * squares[-1]
-        lengths, mixtures = np.sqrt(squares[seen]), mixtures[:, seen]
-        inside = np.split(mixtures * lengths, 2)
-        prior = 1.0 + PRIOR * len(stretch) * _mismatch(z, slopes)
-        stretches, directions = _principal_stretches(inside[0], inside[1], prior)
-        strength = np.abs(np.log(stretches))
-        kept = np.argsort(-strength)[: min(most_rank, int((strength > _LEAST_LOG_STRETCH).sum()))]
-        directions = ((mixtures / lengths) @ directions[:, kept]).T @ both
-        metric = LowRankMetric(self.scale * stretch, directions, stretches[kept])
-        return metric, metric._stretch(slopes, 1)
+        gradients = self.gradients(slopes)
+        metric = LowRankMetric.diagonal(
+            _diagonal_stretch(draws / self.scale, gradients * self.scale) * self.scale
+        )
+        for attempt in range(_LOW_RANK_PASSES if most_rank else 0):
+            scale = metric.scale
+            if attempt:  # the directions just found no longer inflate the scales
+                scale = scale * _diagonal_stretch(metric.whiten(draws), metric._pull(gradients))
+            metric = LowRankMetric(
+                scale, *_outlying_directions(draws / scale, gradients * scale, most_rank)
+            )
+            if not len(metric.stretches):
+                break
+        return metric, metric._pull(gradients)
+
+    def _pull(self, gradients: np.ndarray) -> np.ndarray:
+        return self._stretch(gradients * self.scale, 1)
 
     def _stretch(self, rows: np.ndarray, power: int) -> np.ndarray:
         if not len(self.stretches):
@@ -103,19 +115,36 @@ class LowRankMetric:
 
 
 Metric = DenseMetric | LowRankMetric
-PRIOR = 0.3
 
 
 def _diagonal_stretch(z: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """(var z / var g)^(1/4). Where the density is flat or linear, it is near the sd of z."""
+    """(var z / var g)^(1/4). Where the density is flat or linear, it is the sd of z."""
     spread = np.square(z).mean(axis=0)
     steepness = np.square(slopes).mean(axis=0)
-    return (spread / np.maximum(steepness, 0.25 / np.maximum(spread, 1.0))) ** 0.25
+    flat = steepness < 0.1 * np.minimum(spread, 1.0 / spread)
+    return np.sqrt(np.where(flat, spread, np.sqrt(spread / steepness)))
 
 
-def _mismatch(z: np.ndarray, slopes: np.ndarray) -> float:
-    """0 for the standard normal, and 1 where draws say nothing of gradients."""
-    return np.square(z + slopes).sum() / (np.square(z).sum() + np.square(slopes).sum())
+def _outlying_directions(
+    z: np.ndarray, slopes: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal directions along which the density is far from standard, and their stretches.
+
+    For a normal density, z + gradient lies in their span. Some of the draws find them, and the
+    others measure them, so that noise is not taken for structure.
+    """
+    finding = np.arange(len(z)) % max(2, len(z) // _LOW_RANK_DRAWS) == 0
+    residuals = z[finding] + slopes[finding]
+    squares, mixtures = np.linalg.eigh(residuals @ residuals.T)
+    count = min(most, int((squares > 1e-6 * squares[-1] + 1.0).sum()))
+    if not count:
+        return np.empty((0, z.shape[1])), np.empty(0)
+    basis = (mixtures[:, -count:] / np.sqrt(squares[-count:])).T @ residuals
+    z, slopes = z @ basis.T, slopes @ basis.T
+    _, axes = _principal_stretches(z[finding], slopes[finding], 1.0)
+    stretches = _diagonal_stretch(z[~finding] @ axes, slopes[~finding] @ axes)
+    kept = np.abs(np.log(stretches)) > _LEAST_LOG_STRETCH + 1.0 / np.sqrt(len(z))
+    return axes[:, kept].T @ basis, stretches[kept]
 
 
 def _principal_stretches(

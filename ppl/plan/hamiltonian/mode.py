@@ -19,6 +19,8 @@ _WIDEST_BOUNDED_SCALE = 2.0
 _PROBE = 1e-4  # the length of a finite difference, in units of the scale
 _BULK_ROUNDS = (3, 4, 6, 9, 13, 20, 30, 45, 70, 100)
 _MODE_ROUNDS = (5, 10, 20, 40, 100, 200, 500, 1000, 2000)
+_MOST_ROUNDS, _CLIFF, _STALE = 200, 1e4, 1e-2
+_EDGE = 300.0  # a log or logit that has run this far was stopped only by underflow
 _NEWTON_SIZE, _NEWTON_STEPS = 300, 20
 
 
@@ -35,6 +37,10 @@ class Waypoint:
     height: float
     gradient: np.ndarray
     scale: np.ndarray  # about 1 / sqrt(curvature) in each coordinate
+
+    @property
+    def steepness(self) -> float:
+        return np.square(self.gradient * self.scale).sum()
 
     @property
     def log_mass(self) -> float:
@@ -54,8 +60,9 @@ def find_mode(density: Density, v: np.ndarray, rng: np.random.Generator, jacobia
             break
         top = higher
     target.leave(top.q)
-    slope = np.abs(top.gradient * top.scale).max(initial=0.0)
-    return Mode(v[density.cells], top.height, bool(np.isfinite(top.height) and slope < 1e-2))
+    interior = np.abs(top.q[density.bounded]).max(initial=0.0) < _EDGE
+    converged = np.isfinite(top.height) and top.steepness < 1e-4 and interior
+    return Mode(v[density.cells], top.height, bool(converged))
 
 
 def find_bulk(
@@ -101,12 +108,17 @@ def _climb(
     point = Waypoint(q, *objective(q), np.ones(len(q)))
     point = _rescale(objective, point, bounded, 6, rng)
     yield point
-    for iterations in rounds:
-        height = point.height
-        point = _ascend(objective, point, bounded, iterations, 1e-3 * tolerance)
-        point = _rescale(objective, point, bounded, 3, rng)
+    lengths = list(rounds)
+    for _ in range(_MOST_ROUNDS):
+        height, steepness = point.height, point.steepness
+        # On the wall of an exponential, the scales are stale once the slope has fallen this far.
+        stale = _STALE * steepness if steepness > _CLIFF * len(q) else -1.0
+        point = _ascend(objective, point, bounded, lengths[0], 1e-3 * tolerance, stale)
+        if not point.steepness < stale:
+            lengths.pop(0)
+        point = _rescale(objective, point, bounded, 2, rng)
         yield point
-        if not point.height - height > tolerance:
+        if not (lengths and point.height - height > tolerance):
             return
 
 
@@ -117,9 +129,8 @@ def _rescale(
     scale = point.scale
     widest = np.where(bounded, _WIDEST_BOUNDED_SCALE, 10.0 * np.maximum(scale, np.abs(point.q)))
     for _ in range(steps):
-        moved = [
-            objective(point.q + _PROBE * scale * rng.standard_normal(len(scale))) for _ in range(3)
-        ]
+        signs = 2.0 * (rng.random((3, len(scale))) < 0.5) - 1.0
+        moved = [objective(q) for q in point.q + _PROBE * scale * signs]
         changes = [gradient - point.gradient for height, gradient in moved if height > -np.inf]
         if not changes:
             scale = 0.1 * scale
@@ -131,7 +142,12 @@ def _rescale(
 
 
 def _ascend(
-    objective: Objective, point: Waypoint, bounded: np.ndarray, iterations: int, tolerance: float
+    objective: Objective,
+    point: Waypoint,
+    bounded: np.ndarray,
+    iterations: int,
+    tolerance: float,
+    stale: float,
 ) -> Waypoint:
     """L-BFGS, preconditioned by the point's scale."""
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
@@ -154,22 +170,25 @@ def _ascend(
             pairs.append((move, change, product))
             stretch = product / (change @ (variance * change))
         point = higher
+        if point.steepness < stale:
+            break
     return point
 
 
 def _line_search(
     objective: Objective, point: Waypoint, direction: np.ndarray, bounded: np.ndarray
 ) -> Waypoint | None:
-    """A higher point along the direction, which meets Wolfe's weak conditions if one is found."""
+    """A higher point along the direction, where the slope has mostly gone if one is found."""
     slope = direction @ point.gradient
     longest = _LONGEST_BOUNDED_MOVE / np.abs(direction[bounded]).max(initial=0.0)
-    length, best, overshot = min(1.0, longest), None, False
+    trusted = (1.0 + np.abs(point.q) + 1e3 * point.scale) / np.abs(direction)
+    length, best, overshot = trusted.min(initial=min(1.0, longest)), None, False
     for _ in range(_LINE_SEARCH_TRIALS if slope > 1e-15 * abs(point.height) else 0):
         q = point.q + length * direction
         height, gradient = objective(q)
         if height > point.height + 1e-4 * length * slope and np.isfinite(gradient).all():
             best = Waypoint(q, height, gradient, point.scale)
-            if overshot or length >= longest or gradient @ direction < 0.9 * slope:
+            if overshot or length >= longest or gradient @ direction < 0.3 * slope:
                 break
             length = min(3.0 * length, longest)
         elif best is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from ppl.jit import Routine
 from ppl.kernels.independence import BEND
 
-_MOST_ROUNDS = 8
+_FITTING_WORK, _MOST_ROUNDS = 2e7, 8
 _MOST_SKEW = 0.85
 _LEAST_FREEDOM = 3.0
 
@@ -61,8 +61,10 @@ class Proposal:
         rates, axes = np.linalg.eigh(strain + np.diag(log_scale))
         damping = 1.0 / max(1.0, 2 * abs(rates).max(), abs(shift).max(), 3 * abs(skew).max())
         freedom /= np.clip(1.0 + damping * fatten[0], 0.3, 3.0)
+        # Heavy tails are insurance, and cost little where the fit is rough anyway.
+        insured = _LEAST_FREEDOM + (1.0 + 0.6 * size) / max(1.0 - trials.acceptance, 0.01)
         return Proposal(
-            min(max(freedom, _LEAST_FREEDOM), _most_freedom(size)),
+            min(max(freedom, _LEAST_FREEDOM), insured, _most_freedom(size)),
             self.centre,
             self.spread,
             np.clip(self.skew + damping * skew, -_MOST_SKEW, _MOST_SKEW),
@@ -120,24 +122,30 @@ class Proposer:
     inverse: int
 
     def fit(
-        self, v: np.ndarray, rng: np.random.Generator, start: Proposal, draws: np.ndarray, most: int
+        self,
+        v: np.ndarray,
+        rng: np.random.Generator,
+        start: Proposal,
+        draws: np.ndarray,
+        work: float,
     ) -> Trials:
-        """Leave in v the best proposal found in about `most` trials, and return its trials.
+        """Leave in v the best proposal found, and return its trials, which cost `work` each.
 
         The rows of `draws` are [log density, q] from the chain.
         """
         size = len(start.centre)
+        most = int(_FITTING_WORK / (work + 300.0 + 100.0 * size + size**2))  # with NumPy's share
         count = int(np.clip(most // 4, 200 + 15 * size, 1000 + 60 * size))
         best, trials = start, self._survey(v, rng, start, draws, count)
-        for _ in range(min(max(most // count, 2), _MOST_ROUNDS)):
-            if not 0.05 < trials.acceptance < 0.95:
+        for _ in range(min(max(most // count, 3), _MOST_ROUNDS)):
+            if not 0.05 < trials.acceptance < (0.95 if most > 2 * count else 0.85):
                 break
             proposal = best.improved(trials)
             attempt = self._survey(v, rng, proposal, draws, count)
             gain = attempt.acceptance - trials.acceptance
             if gain > -0.03:  # a better likelihood may trade some acceptance for safer tails
                 best, trials = proposal, attempt
-            if not gain > 0.01:
+            if not gain > 0.01 and (trials.acceptance > 0.7 or most < 2 * count):
                 break
         self._store(v, best)
         return trials

@@ -16,20 +16,22 @@ from ppl.kernels import leapfrog as slot
 from ppl.plan.hamiltonian.density import Density, Unconstrained
 from ppl.plan.hamiltonian.memory import DEEPEST_TREE, Memory
 from ppl.plan.hamiltonian.metric import DenseMetric, LowRankMetric, Metric
-from ppl.plan.hamiltonian.mode import find_bulk, laplace_factor
+from ppl.plan.hamiltonian.mode import Objective, Waypoint, find_bulk, laplace_factor
 from ppl.plan.hamiltonian.proposal import Proposal
+from ppl.plan.hamiltonian.window import Window
 from ppl.results.layout import UpdateReport
 
-_TARGETS = (0.8, 0.9, 0.95, 0.99)  # acceptance, by how often divergences have called for caution
-_RETUNE_SHARE, _DOUBT_SHARE, _LEAST_DIVERGENCES = 0.002, 0.005, 5
+_TARGETS = (0.9, 0.96, 0.99)  # acceptance, by how often divergences have called for caution
+# Shares of divergent transitions: in the kept sweeps, then in the last window of warm-up.
+_RETUNE_SHARE, _DOUBT_SHARE, _CAUTION_SHARE, _LEAST_DIVERGENCES = 0.002, 0.005, 0.02, 5
+_STUCK = 0.02  # an acceptance
 _FIRST_STEP, _FIRST_DEPTH = 0.5, 6
-_LEAST_DRAWS = 8  # for a metric
 _LEAST_DRAWS_TO_CHOOSE = 20
 _SETTLING = 40  # transitions that fit the step to a last metric
-_QUARTER_TURN = math.pi / 2
+_DURATION = 1.85  # a little over the quarter turn that makes a normal draw independent
 _TRAJECTORY_GUARD = 16  # the period of NUTS among fixed trajectories
-_GUARD_SHARE = 0.07  # of the work, among independence proposals
-_FITTING_WORK = 2e7
+_GUARD_SHARE = 0.05  # of the work, among independence proposals that never stick
+_MOST_STICKINESS, _LONGEST_STAY = 8.0, 100.0  # a greater autocorrelation time is itself unreliable
 
 
 class HamiltonianUpdate:
@@ -46,7 +48,7 @@ class HamiltonianUpdate:
         self.density, self.nodes = density, nodes
         self._memory = Memory(density, allocate, independence)
         self.runs = [(self._memory.transition, 0, 1)]
-        self._settle = Schedule(self.runs * _SETTLING)
+        self._settling = Schedule(self.runs * _SETTLING)
         self.least_warmup = 190 if self._memory.adapted <= 30 else 390
 
     @np.errstate(all="ignore")
@@ -54,17 +56,11 @@ class HamiltonianUpdate:
         """Move from a valid start towards the bulk, and set a first metric and step."""
         memory, density = self._memory, self.density
         target, adapted = Unconstrained(density, v, rng), memory.adapted
-        q = target.enter()
         # With the standardised coordinates at 0, the rest climb about their marginal density.
-        q = _valid_with_tail(target, q, np.zeros(density.standardised))
-
-        def objective(head: np.ndarray) -> tuple[float, np.ndarray]:
-            memory.state(v)[slot.WORK] += density.gradient_work
-            height, gradient = target(np.concatenate([head, q[adapted:]]))
-            return height, gradient[:adapted]
-
+        q = _valid_with_tail(target, target.enter(), np.zeros(density.standardised))
+        objective = self._objective(target, q[adapted:])
         bulk = find_bulk(objective, q[:adapted], density.bounded[:adapted], rng)
-        if memory.dense:
+        if memory.starts_dense:
             memory.set_metric(v, DenseMetric(laplace_factor(objective, bulk)))
         else:
             memory.set_metric(v, LowRankMetric.diagonal(bulk.scale))
@@ -72,6 +68,7 @@ class HamiltonianUpdate:
         target.leave(_valid_with_tail(target, q, rng.standard_normal(density.standardised)))
         state = memory.state(v)
         state[slot.STEP], state[slot.MOST_DEPTH] = _FIRST_STEP, DEEPEST_TREE
+        _guard_every(state, 1)
         self.forget(v)
 
     def forget(self, v: np.ndarray) -> None:
@@ -95,12 +92,19 @@ class HamiltonianUpdate:
     @np.errstate(all="ignore")
     def close_window(self, v: np.ndarray, rng: np.random.Generator, last: bool) -> None:
         memory = self._memory
-        state, history = memory.state(v), memory.history(v)
+        state = memory.state(v)
+        window = Window(memory.history(v), state, self.density.size, self.density.alone)
         _stop_adapting(state)
         state[slot.CAPACITY], state[slot.MOST_DEPTH] = 0.0, DEEPEST_TREE
         state[slot.WINDOWS] += 1.0
-        if len(history) >= _LEAST_DRAWS:
-            self._retune(v, rng, history, last)
+        if window.climbing:  # far outside the bulk, the optimiser is much quicker
+            self.prepare(v, rng)
+            if last:
+                self._settle_step(v, rng)
+        elif window.informative:
+            self._retune(v, rng, window, last)
+        else:
+            _guard_every(state, 1)
         state[slot.RECORDED] = state[slot.TRANSITIONS :] = 0.0
 
     def review(
@@ -117,17 +121,36 @@ class HamiltonianUpdate:
             divergences,
             int(total[slot.INVALID]),
         )
-        share = divergences / transitions if divergences >= _LEAST_DIVERGENCES else 0.0
+        share = _divergent_share(total)
         caution = max(state[slot.CAUTION] for state in states) + 1
         if may_retune and share > _RETUNE_SHARE and caution < len(_TARGETS):
             for state in states:
                 state[slot.CAUTION] = caution
             return report, True, ()
-        doubt = (
-            f"{divergences:,} of {transitions:,.0f} transitions of {self.nodes} diverged, "
-            "so the draws may miss a narrow part of the posterior"
-        )
-        return report, False, (doubt,) if share > _DOUBT_SHARE else ()
+        doubts = []
+        if share > _DOUBT_SHARE:
+            doubts.append(
+                f"{divergences:,} of {transitions:,.0f} transitions of {self.nodes} diverged, "
+                "so the draws may miss a narrow part of the posterior"
+            )
+        if any(s[slot.ACCEPTANCE] + 1 < _STUCK * s[slot.TRANSITIONS] for s in states):
+            doubts.append(f"in at least one chain, nearly every move of {self.nodes} was rejected")
+        return report, False, tuple(doubts)
+
+    def _settle_step(self, v: np.ndarray, rng: np.random.Generator) -> None:
+        _start_adapting(self._memory.state(v))
+        self._settling(v, rng)
+        _stop_adapting(self._memory.state(v))
+
+    def _objective(self, target: Unconstrained, tail: np.ndarray) -> Objective:
+        """The density with the standardised coordinates held at `tail`. Its work is counted."""
+
+        def objective(head: np.ndarray) -> tuple[float, np.ndarray]:
+            self._memory.state(target.v)[slot.WORK] += self.density.gradient_work
+            height, gradient = target(np.concatenate([head, tail]))
+            return height, gradient[: len(head)]
+
+        return objective
 
     def _method(self, state: np.ndarray) -> str:
         if state[slot.PROPOSALS_EACH]:
@@ -135,104 +158,122 @@ class HamiltonianUpdate:
         method = "HMC" if state[slot.GUARD_PERIOD] > 1 else "NUTS"
         return f"EIS-{method}" if self.density.standardised else method
 
-    def _retune(
-        self, v: np.ndarray, rng: np.random.Generator, history: np.ndarray, last: bool
-    ) -> None:
-        memory, alone = self._memory, self.density.alone
+    def _retune(self, v: np.ndarray, rng: np.random.Generator, window: Window, last: bool) -> None:
+        memory = self._memory
         state, old = memory.state(v), memory.metric(v)
-        means = history.mean(axis=0)
-        centred = (history - means)[:, 1:] * (1.0 if alone else math.sqrt(0.5))
-        draws, slopes = np.split(centred, 2, axis=1)
-        moves = np.count_nonzero(np.diff(history[:, 0]))
-        if moves < _LEAST_DRAWS / 2 or not np.isfinite(np.square(centred).sum()):
-            _guard_every(state, 1)
+        metric, improved = self._refit_metric(v, rng, old, window)
+        if len(window.draws) < _LEAST_DRAWS_TO_CHOOSE:
             return
-        tree_steps = state[slot.TREE_STEPS] / max(state[slot.TREES], 1.0)
-        metric, gain = self._refit_metric(v, old, draws, slopes, tree_steps)
-        if len(history) < _LEAST_DRAWS_TO_CHOOSE:
+        _choose_trajectories(state, metric, window)
+        # Extra transitions would fit a shifting density only as it happens to stand.
+        if not (last and self.density.alone):
             return
-        autocorrelation = _worst_autocorrelation(draws) if alone else 0.0
-        self._choose_trajectories(state, metric, draws, autocorrelation)
-        if not (last and alone):
-            return
-        if gain > 1.2:
-            _start_adapting(state)
-            self._settle(v, rng)
-            _stop_adapting(state)
-        if isinstance(old, DenseMetric) and isinstance(metric, DenseMetric):
+        if diverging := _divergent_share(state) > _CAUTION_SHARE:
+            state[slot.CAUTION] = max(state[slot.CAUTION], 1.0)
+        if improved or diverging:
+            self._settle_step(v, rng)
+        if isinstance(metric, DenseMetric):
             # The mean of q + covariance * gradient is that of q, with far less noise.
-            mean, slope = np.split(means[1:], 2)
-            centre = mean + metric.factor @ (np.linalg.solve(old.factor.T, slope) @ metric.factor)
-            start = Proposal.near_normal(centre, metric.factor)
-            self._choose_proposals(v, rng, start, history[:, : 1 + memory.adapted], tree_steps)
+            correction = metric.factor @ (old.gradients(window.mean_slope) @ metric.factor)
+            start = Proposal.near_normal(window.mean + correction, metric.factor)
+            self._choose_proposals(v, rng, start, window)
 
     def _refit_metric(
-        self, v: np.ndarray, old: Metric, draws: np.ndarray, slopes: np.ndarray, tree_steps: float
-    ) -> tuple[Metric, float]:
-        """The new metric, and the factor by which it lowers the mean square of z and gradient."""
-        memory = self._memory
+        self, v: np.ndarray, rng: np.random.Generator, old: Metric, window: Window
+    ) -> tuple[Metric, bool]:
+        """Set the next metric. Also says whether it is so much better as to need another step."""
+        memory, draws = self._memory, window.draws
         state = memory.state(v)
         if not memory.adapted:
-            return old, 1.0
-        rank = memory.affordable_rank() if state[slot.RANK] or tree_steps > 8 else 0
-        metric, new_slopes = old.refit(draws, slopes, rank)
-        steepness, new_steepness = np.square(slopes).sum(), np.square(new_slopes).sum()
-        gain = (np.square(old.whiten(draws)).sum() + steepness) / (
-            np.square(metric.whiten(draws)).sum() + new_steepness
-        )
-        if not (np.isfinite(gain) and metric.variances().min() > 0):
-            return old, 1.0
+            return old, False
+        metric, slopes = old.refit(draws, window.slopes, memory.affordable_rank())
+        loss = _loss(metric, draws, slopes)
+        step_work = state[slot.STEP_WORK]
+        if (
+            memory.may_be_dense
+            and not state[slot.DENSE]
+            and window.tree_steps * step_work > 6.0 * (step_work + memory.dense_work())
+        ):
+            dense = self._curvature_metric(v, rng, metric)
+            dense_slopes = old.gradients(window.slopes) @ dense.factor
+            if (dense_loss := _loss(dense, draws, dense_slopes)) < 0.5 * loss:
+                metric, slopes, loss = dense, dense_slopes, dense_loss
+        if not (np.isfinite(loss) and metric.variances().min() > 0):
+            return old, False
         memory.set_metric(v, metric)
-        if new_steepness > steepness:
-            state[slot.STEP] *= math.sqrt((steepness + len(draws)) / (new_steepness + len(draws)))
-        return metric, gain
+        before, after = (np.square(g).sum() + len(g) for g in (window.slopes, slopes))
+        state[slot.STEP] *= math.sqrt(min(1.0, before / after))
+        return metric, _loss(old, draws, window.slopes) > 2.0 * loss + 0.05 * len(draws)
 
-    def _choose_trajectories(
-        self, state: np.ndarray, metric: Metric, draws: np.ndarray, autocorrelation: float
-    ) -> None:
-        """Prefer a quarter turn of the widest coordinate to NUTS, unless some sign is against it."""
-        noise = math.sqrt(2.0 * math.log(1.0 + draws.shape[1]) / len(draws))
-        ratios = np.square(draws).mean(axis=0) / metric.variances()
-        width = math.sqrt(max(1.0, ratios.max(initial=0.0) / (1.0 + 1.5 * noise)))
-        state[slot.DURATION] = _QUARTER_TURN * width
-        suits = (
-            width < 1.6
-            and state[slot.CAUTION] < 2
-            and state[slot.TREE_TIME] < 8.0 * state[slot.TREES]
-            and state[slot.INVALID] < 0.1 * state[slot.TRANSITIONS]
-            and autocorrelation < 0.5 + noise
-        )
-        _guard_every(state, _TRAJECTORY_GUARD if suits else 1)
+    def _curvature_metric(
+        self, v: np.ndarray, rng: np.random.Generator, metric: Metric
+    ) -> DenseMetric:
+        target = Unconstrained(self.density, v, rng)
+        q = target.enter()
+        head, tail = np.split(q, [self._memory.adapted])
+        objective = self._objective(target, tail)
+        here = Waypoint(head, *objective(head), np.sqrt(metric.variances()))
+        factor = laplace_factor(objective, here)
+        target.leave(q)
+        return DenseMetric(factor)
 
     def _choose_proposals(
-        self,
-        v: np.ndarray,
-        rng: np.random.Generator,
-        start: Proposal,
-        draws: np.ndarray,
-        tree_steps: float,
+        self, v: np.ndarray, rng: np.random.Generator, start: Proposal, window: Window
     ) -> None:
         """Change to independence proposals if they promise more effective draws for the work."""
         proposer, state = self._memory.proposer, self._memory.state(v)
         if proposer is None or state[slot.CAUTION] >= 2:
             return
         step_work, proposal_work = state[slot.STEP_WORK], state[slot.PROPOSAL_WORK]
-        trials = proposer.fit(v, rng, start, draws, int(_FITTING_WORK / proposal_work))
-        Unconstrained(self.density, v, rng).leave(self._memory.position(v))
-        if not trials.acceptance > 0.25:
+        target = Unconstrained(self.density, v, rng)
+        q = target.enter()
+        trials = proposer.fit(v, rng, start, window.history[:, : 1 + len(q)], proposal_work)
+        target.leave(q)
+        stickiness = trials.autocorrelation_time(1, _LONGEST_STAY)
+        if not (trials.acceptance > 0.4 and stickiness < _MOST_STICKINESS):
             return
+        share = min(_GUARD_SHARE * stickiness, 0.3)
         sweep_work = 200.0 + 50.0 * self.density.size  # to restore, record and diagnose a draw
         steps = state[slot.DURATION] / state[slot.STEP] + 0.5
         if state[slot.GUARD_PERIOD] <= 1:
-            steps = tree_steps
-        least = 2.0 * (sweep_work + steps * step_work)  # a gradient draw is worth about a half
+            steps = window.tree_steps
+        # Tails mix more slowly than the window's autocorrelation suggests.
+        sweeps_each = max(2.0, 3.0 / (1.0 - window.autocorrelation) - 1.5)
+        least = sweeps_each * (sweep_work + steps * step_work)
         for proposals in (1, 2, 3):
             work = sweep_work + proposals * proposal_work
-            period = math.ceil((tree_steps + 1) * step_work / (_GUARD_SHARE * work))
-            cost = work * (1 + _GUARD_SHARE) * trials.autocorrelation_time(proposals, period)
+            period = 1 + math.ceil((window.tree_steps + 1) * step_work / (share * work))
+            cost = work * (1 + share) * trials.autocorrelation_time(proposals, period)
             if cost < least:
                 least, state[slot.PROPOSALS_EACH] = cost, proposals
                 _guard_every(state, period)
+
+
+def _choose_trajectories(state: np.ndarray, metric: Metric, window: Window) -> None:
+    """Prefer a quarter turn of the widest coordinate to NUTS, if no sign is against it."""
+    count, size = window.draws.shape
+    noise = math.sqrt(2.0 * math.log(1.0 + size) / count)  # of the largest of `size` estimates
+    widest = (window.squares / metric.variances()).max(initial=0.0) / count
+    width = math.sqrt(max(1.0, widest / (1.0 + noise) ** 2))
+    state[slot.DURATION] = _DURATION * width
+    suits = (
+        width < 1.6
+        and state[slot.CAUTION] < 2
+        and state[slot.TREE_TIME] < 8.0 * state[slot.TREES]
+        and state[slot.INVALID] < 0.1 * state[slot.TRANSITIONS]
+        and window.autocorrelation < 0.35 + noise
+    )
+    _guard_every(state, _TRAJECTORY_GUARD if suits else 1)
+
+
+def _loss(metric: Metric, draws: np.ndarray, slopes: np.ndarray) -> float:
+    """The Fisher divergence from the standard normal, summed over the draws."""
+    return np.square(metric.whiten(draws) + slopes).sum()
+
+
+def _divergent_share(state: np.ndarray) -> float:
+    divergences = state[slot.DIVERGENCES]
+    return divergences / state[slot.TRANSITIONS] if divergences >= _LEAST_DIVERGENCES else 0.0
 
 
 def _valid_with_tail(target: Unconstrained, q: np.ndarray, tail: np.ndarray) -> np.ndarray:
@@ -254,7 +295,3 @@ def _start_adapting(state: np.ndarray) -> None:
 def _stop_adapting(state: np.ndarray) -> None:
     if state[slot.ADAPTING]:
         state[slot.ADAPTING], state[slot.STEP] = 0.0, math.exp(state[slot.MEAN_LOG_STEP])
-
-
-def _worst_autocorrelation(draws: np.ndarray) -> float:
-    return ((draws[1:] * draws[:-1]).sum(axis=0) / np.square(draws).sum(axis=0)).max(initial=0.0)
