@@ -1,0 +1,6 @@
+"""Plates and effects to readable Numba source."""
+
+from ppl.codegen.code import Adjoints, Code
+from ppl.codegen.work import Counted, Run, work_of
+
+__all__ = ["Adjoints", "Code", "Counted", "Run", "work_of"]

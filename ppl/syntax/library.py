@@ -12,7 +12,7 @@ from typing import TypeVar
 from ppl.errors import Source
 from ppl.syntax.definitions import aliases
 from ppl.syntax.reader import read_file
-from ppl.syntax.tree import Distribution, Function
+from ppl.syntax.tree import Distribution, Function, Node
 
 D = TypeVar("D", bound=Function | Distribution)
 
@@ -48,6 +48,13 @@ class Library:
     def aliases(self, distribution: Distribution) -> tuple[str, ...]:
         return aliases(distribution)
 
+    def seen_from(self, node: Node) -> Library:
+        """The library in which a piece of a definition finds its functions.
+
+        A user's definitions never change the meaning of a standard one.
+        """
+        return Library() if self._own and node.span.source in standard_sources() else self
+
     def _find(self, kind: type[D], name: str) -> list[D]:
         standard = [entry.definition for entry in _index()[kind].get(name, ())]
         candidates = [*standard, *self._own.get(name, ())]
@@ -73,6 +80,7 @@ class _Entry:
         return definition
 
 
+@cache
 def standard_sources() -> list[Source]:
     paths = sorted(files("ppl.stdlib").iterdir(), key=lambda path: path.name)
     return [

@@ -1,0 +1,138 @@
+"""Routines for plates: store them, add up their log density, or pass their slopes back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.codegen.effects import Effect, Total, Write, adjoint
+from ppl.codegen.emit import Emitter
+from ppl.codegen.stages import stages
+from ppl.codegen.work import Counted, Run, row_work
+from ppl.errors import Span
+from ppl.expr.nodes import ONE, ZERO, Cell, Constant, Expr, Op, memoised
+from ppl.expr.simplify import op
+from ppl.expr.walk import touches
+from ppl.graph.memory import Memory
+from ppl.graph.plates import Applied, Definition, Factor, Stored
+from ppl.jit import Generated, Routine
+
+
+def without_constants(density: Expr) -> Expr:
+    """A log density less the terms that nothing unknown affects."""
+
+    @memoised
+    def visit(node: Expr) -> Expr:
+        match node:
+            case Op("+" | "-" | "neg" as name, args):
+                return op(name, *map(visit, args))
+            case Op("inside" | "valid" as name, (condition, rest)):
+                return op(name, condition, visit(rest))
+            case Op("*", (factor, rest)) if isinstance(factor, Constant):
+                return factor * visit(rest)
+        return ZERO if isinstance(node, Constant) else node
+
+    return visit(density)
+
+
+class Code:
+    """Makes each plate's routines once."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self._by_row: dict[Definition | Factor, Routine] = {}
+        self._whole: dict[Definition | Factor, list[Run]] = {}
+        self._recursive: dict[Stored, bool] = {}
+
+    def routine(
+        self,
+        size: int,
+        effects: Sequence[Effect],
+        purpose: str,
+        span: Span,
+        recursive: bool = False,
+        backward: bool = False,
+    ) -> Counted:
+        """One routine, which may be run on any range of the rows."""
+        emitter = Emitter(effects, size, recursive)
+        remark = f"{purpose}, line {span.line}: {span.text[:120]}"
+        remark = "".join(c if c.isascii() and c.isprintable() else "?" for c in remark)
+        source = Generated(f"# {remark}\n{emitter.source(backward)}", emitter.namespace)
+        return Counted(row_work(effects) * (1 + 2 * recursive), source, *emitter.args)
+
+    def passes(self, size: int, effects: Sequence[Effect], purpose: str, span: Span) -> list[Run]:
+        """The quickest way to apply effects to all the rows, none of which reads another."""
+        parts = stages(size, effects, self.memory.reserve) if effects else []
+        return [(self.routine(rows, part, purpose, span), 0, rows) for rows, part in parts]
+
+    def is_recursive(self, plate: Stored) -> bool:
+        if plate not in self._recursive:
+            self._recursive[plate] = plate.size > 1 and touches(
+                plate.expr, self.memory.mask(plate.cells)
+            )
+        return self._recursive[plate]
+
+    def by_row(self, plate: Definition | Factor) -> Routine:
+        """Store a plate's rows, or return their log density up to a constant."""
+        if plate not in self._by_row:
+            if isinstance(plate, Applied):
+                routine = plate.routine()
+                work = 30 + float(np.mean(plate.inputs.counts**1.5))
+                self._by_row[plate] = Counted(work, routine.code, *routine.args)
+            else:
+                recursive = isinstance(plate, Stored) and self.is_recursive(plate)
+                self._by_row[plate] = self.routine(plate.size, *self._task(plate), recursive)
+        return self._by_row[plate]
+
+    def runs(
+        self, plate: Definition | Factor, first: int = 0, last: int | None = None
+    ) -> list[Run]:
+        """The same for a range of rows, by default all of them."""
+        last = plate.size if last is None else last
+        if (
+            last - first < plate.size
+            or isinstance(plate, Applied)
+            or (isinstance(plate, Stored) and self.is_recursive(plate))
+        ):
+            return [(self.by_row(plate), first, last)]
+        if plate not in self._whole:
+            self._whole[plate] = self.passes(plate.size, *self._task(plate))
+        return self._whole[plate]
+
+    @staticmethod
+    def _task(plate: Stored | Factor) -> tuple[list[Effect], str, Span]:
+        if isinstance(plate, Stored):
+            return [Write(Cell(plate.cells), plate.expr)], "values", plate.span
+        return [Total(without_constants(plate.expr))], "log density", plate.span
+
+
+class Adjoints:
+    """Routines that add the log density's slope in each active cell to the cell `offset` on."""
+
+    def __init__(self, code: Code, active: np.ndarray, offset: int) -> None:
+        self.code, self.active, self.offset = code, active, offset
+        self._by_row: dict[Definition, Routine] = {}
+
+    def of_factor(self, factor: Factor, with_value: bool = True) -> list[Run]:
+        density = without_constants(factor.expr)
+        effects = adjoint(density, (ONE, False), self.active, self.offset)
+        effects += [Total(density)] * with_value
+        return self.code.passes(factor.size, effects, "gradient", factor.span)
+
+    def of_definition(self, plate: Definition, first: int, last: int) -> list[Run]:
+        if plate not in self._by_row:
+            if isinstance(plate, Applied):
+                routine = plate.adjoint(self.offset)
+                work = 2 * getattr(self.code.by_row(plate), "row_work", 0)
+                self._by_row[plate] = Counted(work, routine.code, *routine.args)
+            else:
+                seed = Cell(plate.cells + self.offset), True
+                effects = adjoint(plate.expr, seed, self.active, self.offset)
+                recursive = self.code.is_recursive(plate)
+                if not effects or (last - first == plate.size and not recursive):
+                    return self.code.passes(plate.size, effects, "gradient", plate.span)
+                self._by_row[plate] = self.code.routine(
+                    plate.size, effects, "gradient", plate.span, recursive, backward=recursive
+                )
+        return [(self._by_row[plate], first, last)]

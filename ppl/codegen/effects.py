@@ -1,0 +1,68 @@
+"""What a generated routine does in each row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.expr.differentiate import Seed, slopes
+from ppl.expr.nodes import Cell, Expr, Loop, Nested, Outer, Pick
+from ppl.expr.simplify import op
+
+
+@dataclass(frozen=True)
+class Write:
+    """Set a cell to the value, or combine it with the value by +, pmax or pmin."""
+
+    cell: Cell
+    value: Expr
+    combine: str | None = None
+
+
+@dataclass(frozen=True)
+class Total:
+    """Add the value to what the routine returns."""
+
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Inside:
+    """Effects in each row of a nested body that this row reaches."""
+
+    node: Nested
+    effects: tuple[Effect, ...]
+
+
+Effect = Write | Total | Inside
+
+
+def expressions(effects: Sequence[Effect]) -> Iterator[Expr]:
+    """What the effects compute, at any depth."""
+    for effect in effects:
+        if isinstance(effect, Inside):
+            yield from effect.node.args
+            yield from expressions(effect.effects)
+        else:
+            yield effect.value
+
+
+def adjoint(expr: Expr, seed: Seed, active: np.ndarray, offset: int) -> list[Effect]:
+    """Add seed * d expr / d cell to the cell `offset` further on, for the active cells."""
+    effects: list[Effect] = []
+    for site, (slope, masked) in slopes(expr, seed, active).items():
+        match site:
+            case Cell(addresses):
+                effects.append(Write(Cell(addresses + offset), slope, "+"))
+                continue
+            case Loop("+") | Pick():
+                inner: Expr = Outer(slope)
+            case Loop("*", body):
+                inner, masked = op("ifelse", body, Outer(slope * site) / body, 0), True
+            case Loop(_, body):
+                inner, masked = op("ifelse", op("==", body, Outer(site)), Outer(slope), 0), True
+        assert isinstance(site, Nested)
+        effects.append(Inside(site, tuple(adjoint(site.body, (inner, masked), active, offset))))
+    return effects

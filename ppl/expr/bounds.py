@@ -1,0 +1,278 @@
+"""Interval analysis, and the simplifications that it proves.
+
+An interval bounds the values that are not NaN. A positive quantity has the lower end TINY, which
+arithmetic preserves: underflow at run time gives a density of zero, as the dropped test would.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ppl.expr.nodes import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Cell,
+    Constant,
+    Expr,
+    Loop,
+    Num,
+    Op,
+    Pick,
+    memoised,
+    values_of,
+)
+from ppl.expr.primitives import PRIMITIVES
+from ppl.expr.simplify import compute, op
+from ppl.expr.walk import rewrite
+
+TINY = float(np.finfo(float).tiny)
+INF = float("inf")
+
+
+class CellBounds(Protocol):
+    lower: np.ndarray
+    upper: np.ndarray
+    whole: np.ndarray
+    continuous: np.ndarray  # unknowns with a density on an interval
+
+
+@dataclass(frozen=True)
+class Interval:
+    lower: float = -INF
+    upper: float = INF
+    whole: bool = False
+
+    @property
+    def binary(self) -> bool:
+        return self.whole and self.lower >= 0 and self.upper <= 1
+
+    def union(self, other: Interval) -> Interval:
+        lower, upper = min(self.lower, other.lower), max(self.upper, other.upper)
+        return Interval(lower, upper, self.whole and other.whole)
+
+
+TRUTH = Interval(0, 1, True)
+_RISING = {"exp", "expm1", "log", "log1p", "sqrt", "ilogit", "log_ilogit", "arctan", "tanh"}
+_FIXED = {
+    "phi": Interval(TINY, 1),
+    "log_phi": Interval(-INF, 0),
+    "log1mexp": Interval(-INF, 0),
+    "sin": Interval(-1, 1),
+    "cos": Interval(-1, 1),
+    "cosh": Interval(1, INF),
+}
+
+
+def _span(values: list[float], whole: bool, positive: bool = False) -> Interval:
+    if any(value != value for value in values):
+        return Interval(TINY if positive else -INF, INF, whole)
+    return Interval(max(min(values), TINY) if positive else min(values), max(values), whole)
+
+
+def _product(a: Interval, b: Interval) -> Interval:
+    ends = [x * y if x and y else 0.0 for x in (a.lower, a.upper) for y in (b.lower, b.upper)]
+    return _span(ends, a.whole and b.whole, a.lower > 0 and b.lower > 0)
+
+
+def _reciprocal(a: Interval) -> Interval:
+    if a.lower < 0 or a.upper <= 0:
+        return Interval()
+    return Interval(max(1 / a.upper, TINY), 1 / a.lower if a.lower > TINY else INF)
+
+
+def _magnitude(a: Interval) -> Interval:
+    return Interval(max(a.lower, -a.upper, 0), max(-a.lower, a.upper), a.whole)
+
+
+def _apply(name: str, *ends: float) -> float:
+    return float(compute(name, [np.asarray(end) for end in ends]))
+
+
+def _power(a: Interval, b: Interval) -> Interval:
+    if b.lower == b.upper and b.lower % 2 == 0:
+        a = _magnitude(a)
+    if a.lower < 0:
+        return Interval(whole=a.whole and b.whole and b.lower >= 0)
+    bases = (a.lower if a.lower > TINY else 0.0, a.upper)
+    ends = [_apply("^", x, y) for x in bases for y in (b.lower, b.upper)]
+    return _span(ends, a.whole and b.whole and b.lower >= 0, a.lower > 0)
+
+
+def _of_op(name: str, args: list[Interval]) -> Interval:
+    a, b = args[0] if args else Interval(), args[-1] if args else Interval()
+    whole = a.whole and b.whole
+    match name:
+        case "+":
+            return _span([a.lower + b.lower, a.upper + b.upper], whole)
+        case "-":
+            return _span([a.lower - b.upper, a.upper - b.lower], whole)
+        case "neg":
+            return Interval(-a.upper, -a.lower, whole)
+        case "*" | "weigh":
+            return _product(a, b)
+        case "/":
+            return _product(a, _reciprocal(b))
+        case "^":
+            return _power(a, b)
+        case "abs":
+            return _magnitude(a)
+        case "pmax":
+            return Interval(max(a.lower, b.lower), max(a.upper, b.upper), whole)
+        case "pmin":
+            return Interval(min(a.lower, b.lower), min(a.upper, b.upper), whole)
+        case "ifelse" | "piecewise":
+            return args[1].union(b)
+        case "valid":
+            return b
+        case "floor" | "trunc" | "rint":
+            return Interval(_apply(name, a.lower), _apply(name, a.upper), True)
+        case "whole":
+            return Interval(whole=True)
+    if name in _RISING:
+        least = {"log": 0.0, "sqrt": 0.0, "log1p": -1.0}.get(name, -INF)
+        start = 0.0 if a.lower == TINY else max(a.lower, least)
+        positive = name in ("exp", "ilogit") or (name == "sqrt" and a.lower > 0)
+        return _span([_apply(name, start), _apply(name, a.upper)], False, positive)
+    return TRUTH if PRIMITIVES[name].logical else _FIXED.get(name, Interval())
+
+
+class Bounds:
+    """Intervals of expressions, given the intervals of the cells."""
+
+    def __init__(self, cells: CellBounds) -> None:
+        self.cells = cells
+        self.of = memoised(self._interval)
+
+    def ends(self, expr: Expr) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper bound, row by row where that is known."""
+        if isinstance(expr, Cell):
+            return self.cells.lower[expr.addresses], self.cells.upper[expr.addresses]
+        if isinstance(expr, Constant):
+            return values_of(expr), values_of(expr)
+        interval = self.of(expr)
+        return np.asarray(interval.lower), np.asarray(interval.upper)
+
+    def _interval(self, expr: Expr) -> Interval:
+        match expr:
+            case Op("*", (a, b)) if a is b:
+                return _power(self.of(a), Interval(2, 2, True))
+            case Op(name, args):
+                return _of_op(name, [self.of(arg) for arg in args])
+            case Pick(_, body):
+                return self.of(body)
+            case Loop(combine, body):
+                return self._of_loop(combine, self.of(body), expr.count)
+            case Cell(addresses):
+                whole = self.cells.whole[addresses]
+            case _ if isinstance(expr, Constant):
+                whole = values_of(expr) == np.floor(values_of(expr))
+            case _:
+                return Interval()
+        lower, upper = self.ends(expr)
+        least, most = float(lower.min(initial=INF)), float(upper.max(initial=-INF))
+        return _span([least, most], bool(whole.all()))
+
+    @staticmethod
+    def _of_loop(combine: str, body: Interval, count: np.ndarray) -> Interval:
+        counts = Interval(float(count.min()), float(count.max()), True)
+        if combine == "+":
+            return _product(counts, body)
+        if combine == "*":
+            return _power(body, counts) if body.lower >= 0 else Interval(whole=body.whole)
+        return body if counts.lower else Interval()
+
+    def _compare(self, name: str, a: Expr, b: Expr) -> Expr | None:
+        if name in (">", ">="):
+            name, a, b = name.replace(">", "<"), b, a
+        if name in ("<", "<="):
+            if compute(name, [self.ends(a)[1], self.ends(b)[0]]).all():
+                return ONE
+        elif name == "==" and a is b and self.of(a).whole:
+            return ONE
+        return None
+
+    def _without_indicator(self, product: Expr) -> tuple[Expr, Expr] | None:
+        """Write a product as (a 0/1 factor, the rest)."""
+        match product:
+            case Op("*", (a, b)):
+                for one, other in ((a, b), (b, a)):
+                    if self.of(one).binary:
+                        return one, other
+                    if inner := self._without_indicator(one):
+                        return inner[0], inner[1] * other
+        return None
+
+    def _log(self, a: Expr) -> Expr:
+        if self.of(a).binary:
+            return op("ifelse", a, 0, -INFINITY)
+        if split := self._without_indicator(a):
+            return op("ifelse", split[0], self._log(split[1]), -INFINITY)
+        match a:
+            case Op("^", (base, Num() as power)) if self.of(base).lower >= 0:
+                return power * self._log(base)
+            case Op("*" | "/" as name, (b, c)) if self._comes_apart(b) or self._comes_apart(c):
+                return op("+" if name == "*" else "-", self._log(b), self._log(c))
+        return op("log", a)
+
+    def _comes_apart(self, a: Expr) -> bool:
+        """Whether a positive product has a factor whose logarithm simplifies."""
+        match a:
+            case Op("exp" | "ilogit" | "phi"):
+                return True
+            case Op("*" | "/", args):
+                return self.of(a).lower > 0 and any(map(self._comes_apart, args))
+        return False
+
+    def _log_complement(self, a: Expr) -> Expr:
+        if split := self._without_indicator(a):
+            return op("ifelse", split[0], self._log_complement(split[1]), 0)
+        return op("ifelse", a, -INFINITY, 0) if self.of(a).binary else op("log", 1 - a)
+
+    def _sharpen(self, expr: Expr) -> Expr:
+        match expr:
+            case Op("<" | "<=" | ">" | ">=" | "==" as name, (a, b)):
+                return self._compare(name, a, b) or expr
+            case Op("inside" | "valid", (condition, a)) if self.of(condition).lower > 0:
+                return a
+            case Op("floor" | "trunc" | "rint" | "whole", (a,)) if self.of(a).whole:
+                return a
+            case Op("abs", (a,)) if self.of(a).lower >= 0:
+                return a
+            case Op("log", (a,)):
+                return self._log(a)
+            case Op("log1p", (Op("neg", (a,)),)):
+                return self._log_complement(a)
+            case Op("^", (a, b)) if not isinstance(b, Num) and self._has_log_form(a, b):
+                log = self._log(a)
+                return op("exp", b * log if self.of(b).lower > 0 else op("weigh", b, log))
+            case Op("weigh", (c, a)) if not isinstance(c, Constant) and self.of(c).lower > 0:
+                return c * a
+            case Op("ifelse" | "piecewise", (condition, a, _)) if self.of(condition).lower > 0:
+                return a
+            case Op("-", (a, b)) if a is b and isinstance(a, Cell):
+                return ZERO
+        return expr
+
+    def _has_log_form(self, base: Expr, power: Expr) -> bool:
+        """Whether exp(power * log(base)) may stand for a power. Whole results must stay exact."""
+        if self.of(base).lower >= 0:
+            return not (self.of(base).whole and self.of(power).whole)
+        return self._is_continuous(power)  # a negative base gives NaN, save on a null set
+
+    def _is_continuous(self, expr: Expr) -> bool:
+        match expr:
+            case Cell(addresses):
+                return bool(self.cells.continuous[addresses].all())
+            case Op("neg", (a,)):
+                return self._is_continuous(a)
+            case Op("*" | "+" | "-", (a, b)) if isinstance(a, Constant) and values_of(a).all():
+                return self._is_continuous(b)
+        return False
+
+    def sharpen(self, expr: Expr) -> Expr:
+        """Drop the tests that always pass, and take 0/1 factors out of logarithms."""
+        return rewrite(expr, self._sharpen)

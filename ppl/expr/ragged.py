@@ -1,0 +1,107 @@
+"""Index arithmetic on ranges of unequal length."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+NO_ROWS = np.zeros(0, np.int64)
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    """Where each range begins when ranges of these lengths follow one another."""
+    return np.cumsum(counts) - counts
+
+
+def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of ranges of these lengths: its range, and its position within it."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - starts_of(counts)[owner]
+
+
+def group(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Group rows with equal keys: the first row of each group, and each row's group.
+
+    Groups are numbered in order of appearance.
+    """
+    rows = np.arange(len(keys[0]))
+    if not rows.size:
+        return rows, rows
+    code, codes = np.zeros(len(rows), np.int64), 1
+    for key in keys:
+        digit, base = _dense(key)
+        code, codes = _dense(code * base + digit) if codes > 1 else (digit, base)
+    first = np.empty(codes, np.int64)
+    first[code[::-1]] = rows[::-1]
+    leaders = np.flatnonzero(first[code] == rows)
+    first[code[leaders]] = np.arange(len(leaders))
+    return leaders, first[code]
+
+
+def _dense(key: np.ndarray) -> tuple[np.ndarray, int]:
+    """The keys as integers below a bound that is not much more than their number."""
+    if key.dtype.kind in "ib":
+        key = key.astype(np.int64, copy=False)
+        least, most = int(key.min()), int(key.max())
+        if most - least <= 8 * len(key):
+            return key - least, most - least + 1
+    distinct, code = np.unique(key, return_inverse=True)
+    return code, len(distinct)
+
+
+def split_by(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each label, ascending, with the rows that bear it."""
+    if not labels.size:
+        return []
+    if labels.min() == labels.max():
+        return [(int(labels[0]), np.arange(len(labels)))]
+    order = np.argsort(labels, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    return [(int(labels[part[0]]), part) for part in parts]
+
+
+def join(arrays: list[np.ndarray]) -> np.ndarray:
+    """Concatenate index arrays, of which there may be none."""
+    return np.concatenate([NO_ROWS, *arrays])
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """A list of integers for each row."""
+
+    counts: np.ndarray
+    items: np.ndarray
+
+    @staticmethod
+    def singles(items: np.ndarray) -> Ragged:
+        return Ragged(np.ones(len(items), np.int64), items)
+
+    @staticmethod
+    def of_pairs(size: int, rows: np.ndarray, items: np.ndarray) -> Ragged:
+        return Ragged(np.bincount(rows, minlength=size), items[np.argsort(rows, kind="stable")])
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @property
+    def owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Row r is items[offsets[r]:offsets[r + 1]]."""
+        return np.concatenate([[0], np.cumsum(self.counts)]).astype(np.int64)
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Where the items of these rows lie."""
+        owner, position = spread(self.counts[rows])
+        return self.offsets[rows][owner] + position
+
+    def take(self, rows: np.ndarray) -> Ragged:
+        return Ragged(self.counts[rows], self.items[self.positions(rows)])
+
+    def keep(self, mask: np.ndarray) -> Ragged:
+        """The same rows, with only the items where the mask holds."""
+        return Ragged(np.bincount(self.owners[mask], minlength=len(self)), self.items[mask])

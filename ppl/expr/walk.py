@@ -1,0 +1,166 @@
+"""Traversals: moving an expression to other rows, rewriting it, and listing what it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ppl.expr.nodes import (
+    STATE,
+    VARIES,
+    Cell,
+    Data,
+    Expr,
+    Loop,
+    Nested,
+    Op,
+    Outer,
+    Pick,
+    Root,
+    column,
+    memoised,
+)
+from ppl.expr.ragged import join, spread, starts_of
+from ppl.expr.simplify import loop, op
+
+
+def rebuild(expr: Expr, args: Sequence[Expr], body: Expr | None = None) -> Expr:
+    """The same node over other operands and, if it is nested, another body."""
+    same_body = body is None or (isinstance(expr, Nested) and body is expr.body)
+    if same_body and all(new is old for new, old in zip(args, expr.args, strict=True)):
+        return expr
+    match expr:
+        case Op(name):
+            return op(name, *args)
+        case Root(unknown):
+            return Root(unknown, *args)
+        case Loop(combine):
+            return loop(combine, expr.start, expr.count, body or expr.body)
+    assert isinstance(expr, Pick)
+    return Pick(expr.start, expr.count, expr.stride, args[0], body or expr.body)
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Apply `change` to every node from the leaves up, in nested bodies too."""
+
+    @memoised
+    def visit(node: Expr) -> Expr:
+        body = visit(node.body) if isinstance(node, Nested) else None
+        return change(rebuild(node, [visit(arg) for arg in node.args], body))
+
+    return visit(expr)
+
+
+def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """Replace nodes on the expression's own rows."""
+
+    @memoised
+    def visit(node: Expr) -> Expr:
+        return replacements.get(node) or rebuild(node, [visit(arg) for arg in node.args])
+
+    return visit(expr)
+
+
+def remap(expr: Expr, new_address: Callable[[np.ndarray], np.ndarray]) -> Expr:
+    """The same expression, reading other cells."""
+    return rewrite(expr, lambda e: Cell(new_address(e.addresses)) if isinstance(e, Cell) else e)
+
+
+def nodes(*exprs: Expr, deep: bool = False) -> Iterator[Expr]:
+    """Each node once, operands first. Nested bodies are entered only if `deep`."""
+    seen: set[Expr] = set()
+    stack = [(expr, False) for expr in reversed(exprs)]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack += [(arg, False) for arg in reversed(node.args)]
+            if deep and isinstance(node, Nested | Outer):
+                stack.append((node.body if isinstance(node, Nested) else node.expr, False))
+
+
+def taker(rows: np.ndarray) -> Callable[[Expr], Expr]:
+    """A function that moves expressions to the given rows, keeping what they share."""
+
+    @memoised
+    def visit(node: Expr) -> Expr:
+        if not node.has(VARIES):
+            return node
+        match node:
+            case Data(values):
+                return Data(values[rows], node.label)
+            case Cell(addresses):
+                return Cell(addresses[rows])
+            case Loop(combine, body):
+                start, count = node.start[rows], node.count[rows]
+                if count.sum() < (node.start + node.count).max(initial=0):  # shed unread rows
+                    owner, position = spread(count)
+                    start, body = starts_of(count), take(body, start[owner] + position)
+                return loop(combine, start, count, body)
+            case Pick(index, body):
+                start, count, stride = node.start[rows], node.count[rows], node.stride[rows]
+                return Pick(start, count, stride, visit(index), body)
+        return rebuild(node, [visit(arg) for arg in node.args])
+
+    return visit
+
+
+def take(expr: Expr, rows: np.ndarray) -> Expr:
+    """The expression whose row r is row rows[r] of this one."""
+    return taker(rows)(expr)
+
+
+def reach(node: Nested) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of a row and a row of the body that it may read."""
+    owner, position = spread(node.count)
+    step = position if node.stride is None else position * node.stride[owner]
+    return owner, node.start[owner] + step
+
+
+def body_size(node: Nested) -> int:
+    stride = 1 if node.stride is None else node.stride
+    return int(
+        np.where(node.count > 0, node.start + (node.count - 1) * stride + 1, 0).max(initial=0)
+    )
+
+
+def touches(expr: Expr, cells: np.ndarray) -> bool:
+    """Whether the expression may read a cell at which the mask holds."""
+    leaves = (node for node in nodes(expr, deep=True) if isinstance(node, Cell))
+    return expr.has(STATE) and any(cells[leaf.addresses].any() for leaf in leaves)
+
+
+def reads(expr: Expr, size: int, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs (row, address) that the expression may read, among the masked cells."""
+    found_rows, found_cells = [], []
+
+    def collect(root: Expr, owner: np.ndarray, rows: np.ndarray | None) -> None:
+        for node in nodes(root):
+            if isinstance(node, Cell) and cells[node.addresses].any():
+                addresses = node.addresses
+                if addresses.ndim and rows is not None:
+                    addresses = addresses[rows]
+                addresses = column(addresses, len(owner))
+                hit = cells[addresses]
+                found_rows.append(owner[hit])
+                found_cells.append(addresses[hit])
+            elif isinstance(node, Nested) and touches(node.body, cells):
+                here = np.arange(len(owner)) if rows is None else rows
+                inner, step = spread(node.count[here])
+                if node.stride is not None:
+                    step *= node.stride[here][inner]
+                collect(node.body, owner[inner], node.start[here][inner] + step)
+
+    collect(expr, np.arange(size), None)
+    return join(found_rows), join(found_cells)
+
+
+def rows_reading(expr: Expr, size: int, cells: np.ndarray) -> np.ndarray:
+    """A mask of the rows that may read a masked cell."""
+    mask = np.zeros(size, bool)
+    mask[reads(expr, size, cells)[0]] = True
+    return mask

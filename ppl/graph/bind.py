@@ -1,0 +1,145 @@
+"""From a parsed model and its data to a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.data import Dataset, Datum
+from ppl.errors import DataError, ModelError, PplError, raise_together
+from ppl.graph import labels
+from ppl.graph.graph import Graph
+from ppl.graph.names import CallChecker, unknown_variables, variables_read
+from ppl.graph.unroll import Unroller
+from ppl.syntax import Library, colon_difference, names
+from ppl.syntax.tree import Call, Declaration, Index, Name, Program, Statement
+
+
+def bind(programs: Sequence[Program], data: Dataset, seed: int) -> Graph:
+    """Bind whichever reading of the colon is valid. `seed` serves the draws of a data block."""
+    if len(programs) == 1:
+        return _bind(programs[0], data, seed)
+    graphs: list[Graph | PplError] = []
+    for program in programs:
+        try:
+            graphs.append(_bind(program, data, seed))
+        except PplError as error:
+            graphs.append(error)
+    span, as_jags, as_winbugs = colon_difference(*programs)
+    match graphs:
+        case Graph(), Graph():
+            message = (
+                f"JAGS reads this as {as_jags} and WinBUGS as {as_winbugs}, and both are valid here"
+            )
+            raise ModelError(message, span, "add parentheses to say which you mean")
+        case Graph() as graph, _:
+            return graph
+        case _, Graph() as graph:
+            graph.warnings.append(
+                f"{span}: read as WinBUGS does, {as_winbugs}; parentheses would say so"
+            )
+            return graph
+    assert isinstance(graphs[0], PplError)
+    raise graphs[0]
+
+
+def _bind(program: Program, given: Dataset, seed: int) -> Graph:
+    library, statements = Library(program.definitions), [*program.data, *program.model]
+    used = _names_used(statements)
+    declarations = [d for d in program.declarations if d.name in used]
+    used |= {name for d in declarations for size in d.sizes for name in names(size)}
+    data = {
+        name: datum for name, datum in given.items() if name in used and isinstance(datum, Datum)
+    }
+    unreadable = [e for name, e in given.items() if name in used and isinstance(e, DataError)]
+    declared = [declaration.name for declaration in declarations if declaration.sizes]
+    checker = CallChecker(library)
+    raise_together(
+        [
+            *unreadable,
+            *labels.misused_text(statements, data),
+            *checker.errors_in(statements),
+            *unknown_variables(program.data, [*given, *declared]),
+            *unknown_variables(program.model, [*given, *declared, *(s.name for s in program.data)]),
+            *_unknown_sizes(declarations, {*given, *(s.name for s in statements)}),
+        ]
+    )
+    for size in (size for declaration in declarations for size in declaration.sizes):
+        checker.check_fixed(size)
+    rng = np.random.default_rng(seed)
+    if program.data:
+        data |= _run_data_block(program.data, declarations, data, library, rng)
+    model = [
+        part for statement in program.model for part in _without_pick(statement, data, library)
+    ]
+    unrolled = Unroller(model, declarations, data, library, rng)
+    unrolled.run()
+    graph = Graph(unrolled, library)
+    graph.labels = labels.axis_labels(statements, data)
+    graph.notes += labels.coding_notes(data)
+    if unused := [name for name in given if name not in used]:
+        shown = ", ".join(unused[:8]) + (
+            f" and {len(unused) - 8:,} more" if len(unused) > 8 else ""
+        )
+        graph.notes.append(f"The model does not use these data: {shown}.")
+    return graph
+
+
+def _names_used(statements: Sequence[Statement]) -> set[str]:
+    read = (use.name for statement in statements for use in variables_read(statement))
+    return {*read, *(statement.name for statement in statements)}
+
+
+def _unknown_sizes(declarations: Sequence[Declaration], known: set[str]) -> Iterator[ModelError]:
+    for declaration in declarations:
+        for size in declaration.sizes:
+            for name in sorted(names(size) - known):
+                message = f"the size of {declaration.name} needs {name}, which is not in the data"
+                yield ModelError(message, size.span)
+
+
+def _run_data_block(
+    statements: Sequence[Statement],
+    declarations: Sequence[Declaration],
+    data: Mapping[str, Datum],
+    library: Library,
+    rng: np.random.Generator,
+) -> dict[str, Datum]:
+    unrolled = Unroller(statements, declarations, data, library, rng, draws=True)
+    unrolled.run()
+    unrolled.check_complete()
+    memory, results = unrolled.memory, {}
+    for name in dict.fromkeys(statement.name for statement in statements):
+        variable = memory.variables[name]
+        results[name] = Datum(
+            memory.values[variable.cells].reshape(variable.shape), "the data block"
+        )
+    return results
+
+
+def _without_pick(
+    statement: Statement, data: Mapping[str, Datum], library: Library
+) -> list[Statement]:
+    """An unknown x ~ dpick(p, a, b) has no density to move along, so a hidden coin picks it."""
+    call, target = statement.value, statement.target
+    if not (statement.stochastic and isinstance(call, Call) and call.function == "dpick"):
+        return [statement]
+    is_own = library.distributions("dpick") != Library().distributions("dpick")
+    if is_own or (statement.name in data and not np.isnan(data[statement.name].values).any()):
+        return [statement]
+    if statement.name in data or statement.bounds:
+        raise ModelError(
+            "an unobserved dpick node can have no bounds, nor data in its array", statement.span
+        )
+    name = f"{statement.name} (first picked)"
+    coin: Name | Index = Name(name, target.span)
+    coin = Index(coin, target.indices, target.span) if isinstance(target, Index) else coin
+    toss = replace(statement, name=name, target=coin, value=Call("dbern", call.args[:1], call.span))
+    return [
+        toss,
+        replace(
+            statement, stochastic=False, value=Call("ifelse", (coin, *call.args[1:]), call.span)
+        ),
+    ]

@@ -1,0 +1,121 @@
+"""Observed functions: dinterval, dround and the sums, which condition their arguments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ppl.errors import ModelError, Span
+from ppl.expr.nodes import ZERO, Cell, Data, Expr
+from ppl.expr.ragged import Ragged, starts_of
+from ppl.expr.simplify import loop, op
+from ppl.graph.arrays import concatenate, length, require_scalar, rounded
+from ppl.graph.indexing import index_value
+from ppl.graph.lower import Lowering
+from ppl.graph.memory import Memory
+from ppl.graph.plates import Factor, Stored
+from ppl.graph.statements import fitted, target_of
+from ppl.graph.unroll import Instances
+from ppl.graph.value import Value, cellwise, uniform
+from ppl.syntax.tree import Call
+
+
+def _tests_factor(instances: Instances, tests: list[Value]) -> Factor:
+    density = reduce(
+        lambda d, test: cellwise("inside", test, d), tests, uniform(tests[0].scope, ZERO)
+    )
+    return Factor(instances.cells.items, density.flat(), instances.statement.span)
+
+
+def interval_factor(instances: Instances, lowering: Lowering) -> Factor:
+    """y ~ dinterval(t, c) or y ~ dround(t, d), as bounds on t."""
+    statement, call = instances.statement, instances.statement.value
+    assert isinstance(call, Call)
+    y, (t, second) = target_of(statement, lowering), map(lowering, call.args)
+    require_scalar(y, statement.target.span.text)
+    require_scalar(t, f"the first argument of {call.function}")
+    if call.function == "dinterval":
+        count = length(second)
+        legal = cellwise(
+            "==", y, cellwise("pmax", cellwise("pmin", cellwise("floor", y), count), 0)
+        )
+        place = cellwise("floor", cellwise("pmax", cellwise("pmin", y, count), 0))
+        lower = cellwise("ifelse", place, index_value(second, [place]), -np.inf)
+        upper = cellwise("ifelse", place - count, index_value(second, [place + 1]), np.inf)
+        return _tests_factor(instances, [legal, cellwise(">", t, lower), cellwise("<=", t, upper)])
+    require_scalar(second, "the number of decimals")
+    half = cellwise("^", 10, -second) * 0.5
+    tests = [cellwise("<", cellwise("abs", rounded(y, second) - y), half * 1e-6)]
+    tests += [cellwise(">=", t, y - half), cellwise("<=", t, y + half)]
+    memory = lowering.scope.memory
+    if not (isinstance(t.expr, Cell) and memory.continuous[t.expr.addresses].all()):
+        tests.append(cellwise("<", cellwise("abs", rounded(t, second) - y), half))  # ties
+    return _tests_factor(instances, tests)
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """Each row's terms add up to its total."""
+
+    terms: Ragged
+    totals: Expr
+    nodes: np.ndarray  # the observed cells
+    span: Span
+
+    def sum(self) -> Expr:
+        return loop("+", starts_of(self.terms.counts), self.terms.counts, Cell(self.terms.items))
+
+
+def observed_sums(instances: Instances, lowering: Lowering) -> Sums:
+    statement, call = instances.statement, instances.statement.value
+    assert isinstance(call, Call)
+    args, each, cells = [*map(lowering, call.args)], lowering.scope.each, instances.cells.items
+    if call.function == "sum":
+        require_scalar(target_of(statement, lowering), statement.target.span.text)
+        terms = concatenate(*args).regroup(each).addresses()
+    else:
+        parts = [fitted(arg, statement, lowering).regroup(each).addresses().items for arg in args]
+        terms = Ragged(np.full(len(cells), len(args)), np.column_stack(parts).ravel())
+    return Sums(terms, Data(lowering.scope.memory.values[cells]), cells, statement.span)
+
+
+def eliminate(
+    sums: list[Sums], memory: Memory, is_node: np.ndarray
+) -> tuple[list[Stored], list[Factor]]:
+    """Meet each sum by making one of its unknown terms the total less the others.
+
+    A move of any other term is then a move along e_i - e_j. Sums of constants become tests.
+    """
+    uses = np.bincount(np.concatenate([s.terms.items for s in sums]), minlength=len(is_node))
+    determined, tests = [], []
+    for one in sums:
+        items, owners, size = one.terms.items, one.terms.owners, len(one.terms)
+        unknown = ~memory.known[items]
+        has_real = np.bincount(owners, memory.continuous[items], size) > 0
+        suitable = unknown & is_node[items] & (uses[items] == 1) & (memory.block[items] < 0)
+        suitable &= memory.continuous[items] | ~has_real[owners]
+        # The widest term is the one least likely to block a move of the others.
+        width = np.where(suitable, memory.upper[items] - memory.lower[items], -1)
+        pivots = np.lexsort((width, owners))[one.terms.offsets[1:] - 1]
+        open_rows = np.bincount(owners, unknown, size) > 0
+        if (stuck := open_rows & ~suitable[pivots]).any():
+            name = memory.name(int(one.nodes[stuck.argmax()]))
+            message = f"the observed sum {name} has no term that can be solved for"
+            hint = "one term must be an unobserved scalar node that is in no other observed sum"
+            raise ModelError(message, one.span, hint)
+        others = one.terms.keep(~np.isin(np.arange(len(items)), pivots))
+        rest = Sums(others, one.totals, one.nodes, one.span).sum()
+        determined.append(
+            Stored(items[pivots], one.totals - rest, one.span).take(np.flatnonzero(open_rows))
+        )
+        gap = op("abs", one.sum() - one.totals)
+        balanced = op("inside", op("<=", gap, 1e-8 * (1 + op("abs", one.totals))), 0)
+        whole = op(
+            "inside", op("||", Data(has_real), op("==", one.totals, op("floor", one.totals))), 0
+        )
+        tests.append(Factor(one.nodes, balanced, one.span).take(np.flatnonzero(~open_rows)))
+        if isinstance(one.totals, Data):
+            tests.append(Factor(one.nodes, whole, one.span).take(np.flatnonzero(open_rows)))
+    return [plate for plate in determined if plate.size], [test for test in tests if test.size]

@@ -1,0 +1,112 @@
+"""Exact draws from accumulated coefficients, on the record of `sites`.
+
+A site whose coefficients lie outside its family's domain, or whose bounds reject too many draws,
+takes a slice step instead. That choice never looks at the site's own value, so it is valid.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ppl.jit import Floats, Ints, at, ints, kernel
+from ppl.kernels.linalg import cholesky, wishart
+from ppl.kernels.multivariate import random_dirichlet
+from ppl.kernels.random import random_beta, standard_gamma, standard_normal, truncated_normal
+from ppl.kernels.sites import CELLS, COUNT, TABLE, move, reset
+
+INFINITY = math.inf
+SMALLEST = 2.2250738585072014e-308
+TRIES = 12
+NODE_OFFSETS, SCRATCH = 17, 18  # further fields of the record, for multivariate nodes
+
+
+@kernel
+def draw_normal(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """The rows of the table go with x and x^2."""
+    cells, table, n = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT]
+    for k in range(first, last):
+        variance = -0.5 / table[n + k]
+        mean, sd = table[k] * variance, math.sqrt(variance)
+        lower, upper = table[2 * n + k], table[3 * n + k]
+        if not (sd > 0.0 and abs(mean) + sd < INFINITY and lower < upper):
+            move(a, v, rng, k, True)
+        elif lower == -INFINITY and upper == INFINITY:
+            v[cells[k]] = mean + sd * standard_normal(rng)
+        else:
+            x = mean + sd * truncated_normal(rng, (lower - mean) / sd, (upper - mean) / sd)
+            v[cells[k]] = max(min(x, upper), lower)
+    reset(a, v)
+    return 0.0
+
+
+@kernel
+def draw_gamma(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """The rows of the table go with log x and x."""
+    cells, table, n = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT]
+    for k in range(first, last):
+        shape, rate, x = table[k] + 1.0, -table[n + k], math.nan
+        for _ in range(TRIES if 0.0 < shape < INFINITY and 0.0 < rate < INFINITY else 0):
+            x = min(max(standard_gamma(rng, shape) / rate, SMALLEST), 1e308)
+            if table[2 * n + k] <= x <= table[3 * n + k]:
+                break
+            x = math.nan
+        if x == x:
+            v[cells[k]] = x
+        else:
+            move(a, v, rng, k, True)
+    reset(a, v)
+    return 0.0
+
+
+@kernel
+def draw_beta(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """The rows of the table go with log x and log(1 - x)."""
+    cells, table, n = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT]
+    for k in range(first, last):
+        ones, zeros, x = table[k] + 1.0, table[n + k] + 1.0, math.nan
+        for _ in range(TRIES if 0.0 < ones < INFINITY and 0.0 < zeros < INFINITY else 0):
+            x = max(random_beta(rng, ones, zeros), SMALLEST)
+            if table[2 * n + k] <= x <= table[3 * n + k]:
+                break
+            x = math.nan
+        if x == x:
+            v[cells[k]] = x
+        else:
+            move(a, v, rng, k, True)
+    reset(a, v)
+    return 0.0
+
+
+@kernel
+def draw_dirichlet(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """The table's row goes with log x. Node r has the sites from offsets[2r], offsets[2r + 1] many."""
+    cells, table, offsets = ints(a[CELLS]), at(v, a[TABLE]), ints(a[NODE_OFFSETS])
+    for node in range(first, last):
+        start, size, drawn = offsets[2 * node], offsets[2 * node + 1], at(v, a[SCRATCH] + 1)
+        for j in range(size):
+            table[start + j] += 1.0
+        random_dirichlet(at(table, start), at(offsets, 2 * node + 1), drawn, at(v, a[SCRATCH]), rng)
+        for j in range(size if drawn[0] > 0.0 else 0):
+            v[cells[start + j]] = drawn[j]
+    reset(a, v)
+    return 0.0
+
+
+@kernel
+def draw_wishart(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """The table's row goes with x. A node's sites are its cells, then its log determinant."""
+    cells, table, offsets = ints(a[CELLS]), at(v, a[TABLE]), ints(a[NODE_OFFSETS])
+    for node in range(first, last):
+        start, size = offsets[2 * node], offsets[2 * node + 1] - 1
+        n, slopes, rate = int(math.sqrt(size)), at(table, start), at(v, a[SCRATCH])
+        drawn = at(rate, size)
+        for i in range(n):
+            for j in range(n):
+                rate[i + n * j] = -slopes[i + n * j] - slopes[j + n * i]
+        wishart(rate, n, 2.0 * slopes[size] + n + 1.0, drawn, at(drawn, size), rng)
+        for j in range(size):
+            rate[j] = drawn[j]
+        for j in range(size if cholesky(rate, n) else 0):  # a draw may round to a singular matrix
+            v[cells[start + j]] = drawn[j]
+    reset(a, v)
+    return 0.0

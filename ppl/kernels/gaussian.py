@@ -1,0 +1,52 @@
+"""Exact draws of blocks whose log conditional is quadratic.
+
+The gradient of such a density is affine, so moving one cell gives a whole column of the precision.
+Blocks that share no factor are probed together.
+"""
+
+from __future__ import annotations
+
+from ppl.jit import Floats, Ints, at, ints, kernel, run
+from ppl.kernels.linalg import cholesky, solve_lower, solve_upper
+from ppl.kernels.random import standard_normal
+
+# The record. Block b has the cells from OFFSETS[b], and its precision from SQUARES[b].
+CELLS, OFFSETS, SQUARES, WIDEST, GRADIENT, SLOPES, SCRATCH, NOISE = range(1, 9)
+
+
+@kernel
+def draw_blocks(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """With NOISE 0 the blocks go to their means. The first scratch cell counts the failures."""
+    cells, offsets, squares = ints(a[CELLS]), ints(a[OFFSETS]), ints(a[SQUARES])
+    slopes, count = at(v, a[SLOPES]), offsets[last]
+    origin = at(v, a[SCRATCH] + 1)
+    here, precisions = at(origin, count), at(origin, 2 * count)
+    run(a[GRADIENT], v, rng)
+    for k in range(count):
+        origin[k], here[k] = v[cells[k]], slopes[cells[k]]
+    for j in range(a[WIDEST]):
+        for b in range(last):
+            if offsets[b] + j < offsets[b + 1]:
+                v[cells[offsets[b] + j]] += 1.0 + abs(origin[offsets[b] + j])
+        run(a[GRADIENT], v, rng)
+        for b in range(last):
+            start, size = offsets[b], offsets[b + 1] - offsets[b]
+            if j < size:
+                scale = 1.0 / (v[cells[start + j]] - origin[start + j])
+                v[cells[start + j]] = origin[start + j]
+                for i in range(j, size):
+                    change = here[start + i] - slopes[cells[start + i]]
+                    precisions[squares[b] + j * size + i] = change * scale
+    for b in range(last):
+        start, size = offsets[b], offsets[b + 1] - offsets[b]
+        factor, step = at(precisions, squares[b]), at(here, start)
+        if cholesky(factor, size):
+            solve_lower(factor, size, step)
+            for i in range(size if a[NOISE] else 0):
+                step[i] += standard_normal(rng)
+            solve_upper(factor, size, step)
+            for i in range(size):
+                v[cells[start + i]] += step[i]
+        else:
+            v[a[SCRATCH]] += 1.0
+    return 0.0

@@ -1,0 +1,59 @@
+"""What the user may ask of the planner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ppl.errors import OptionError, did_you_mean
+
+#: The rules of `gibbs`, then those that only the other samplers add.
+GIBBS_RULES = ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate")
+RULES = (*GIBBS_RULES, "nuts", "eis")
+
+_RULES_OF = {
+    "auto": RULES,
+    "gibbs": GIBBS_RULES,
+    "metropolis": ("forward", "censored", "enumerate"),
+    "floor": (),
+    "nuts": tuple(rule for rule in RULES if rule not in ("eis", "composition")),
+    "eis-hmc": tuple(rule for rule in RULES if rule != "composition"),
+}
+SAMPLERS = tuple(_RULES_OF)
+MOST_REGRESSIONS, MOST_PATHS = 10, 1000
+
+
+@dataclass(frozen=True)
+class Choices:
+    sampler: str = "auto"
+    without: frozenset[str] = frozenset()  # rules to switch off
+    eis_regressions: int | None = None  # None fits once, on points that warm-up has frozen
+    eis_draws: int = 1
+
+    def __post_init__(self) -> None:
+        for what, name, names in (
+            ("sampler", self.sampler, SAMPLERS),
+            *(("rule", rule, RULES) for rule in sorted(self.without)),
+        ):
+            if name not in names:
+                hint = did_you_mean(str(name), names) or f"choose among {', '.join(names)}"
+                raise OptionError(f"there is no {what} named {name}", hint=hint)
+        for option, value, least, most in (
+            ("eis-regressions", self.eis_regressions or 0, 0, MOST_REGRESSIONS),
+            ("eis-draws", self.eis_draws, 1, MOST_PATHS),
+        ):
+            if not (isinstance(value, int) and least <= value <= most):
+                raise OptionError(
+                    f"{option} must be a whole number from {least} to {most}, not {value}"
+                )
+        if self.insists_on_eis and not self.allows("eis"):
+            raise OptionError(
+                "EIS is asked for and also ruled out",
+                hint="use the sampler auto or eis-hmc, with the rule eis",
+            )
+
+    def allows(self, rule: str) -> bool:
+        return rule in _RULES_OF[self.sampler] and rule not in self.without
+
+    @property
+    def insists_on_eis(self) -> bool:
+        return self.sampler == "eis-hmc" or self.eis_regressions is not None or self.eis_draws > 1

@@ -1,0 +1,29 @@
+"""A plan in words."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.plan.planner import Plan
+
+EXACT = "The draws are exact and independent, made by composition, so there is no warm-up."
+
+
+def explain(plan: Plan) -> str:
+    memory, lines = plan.target.memory, []
+    for update in plan.updates:
+        lines += [f"{update.nodes}: {update.method}", f"    because {update.reason}"]
+        lines += [f"    {detail}" for detail in update.details]
+        stopped = {
+            rule: obstacle
+            for latent, obstacles in plan.obstacles.items()
+            if not update.exact and np.isin(latent.cells.items[0], update.cells)
+            for rule, obstacle in obstacles.items()
+        }
+        lines += [f"    not {rule}: {obstacle}" for rule, obstacle in stopped.items()]
+    lines += [f"{removed.latent.name}: {removed.how}" for removed in plan.target.removed]
+    for plate in plan.target.graph.determined:
+        lines.append(
+            f"{memory.describe(plate.cells)}: the total at line {plate.span.line}, less the other terms"
+        )
+    return "\n".join([*(lines or ["The model has no unknowns."]), *[EXACT] * plan.exact])

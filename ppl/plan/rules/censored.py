@@ -1,0 +1,56 @@
+"""A node that is only known to lie between bounds is integrated out.
+
+With no child left, its density integrates to P(lower <= x <= upper), which takes its place. The
+node is then drawn forward, between those bounds. The bounds are those of I() or C(), and those
+that dinterval, dround or any other test against a constant has put on it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.expr.ragged import Ragged
+from ppl.graph.lower import located
+from ppl.plan.target import Latent, Removed, Target
+
+
+def integrate_censored(target: Target) -> Target:
+    leaving = [part for latent in target.latents if len(part := _childless(target, latent))]
+    if not leaving:
+        return target
+    gone = target.memory.mask(*(latent.cells.items for latent in leaving))
+    kept = (factor.take(np.flatnonzero(~gone[factor.nodes])) for factor in target.factors)
+    factors = [factor for factor in kept if factor.size]
+    for latent in leaving:
+        nodes = latent.nodes
+        with located(nodes.span):
+            mass = nodes.law.log_mass(*nodes.present_limits) - nodes.log_truncated_mass
+            factors += target.graph.resolver.factor(
+                nodes.factor(nodes.law.if_valid(mass)).take(latent.rows)
+            )
+    how = "integrated out, and drawn between its bounds when monitored: it has no other child"
+    return replace(
+        target,
+        latents=[rest for latent in target.latents if len(rest := latent.without(gone))],
+        factors=factors,
+        removed=[*target.removed, *(Removed(latent, "censored", how) for latent in leaving)],
+    )
+
+
+def _childless(target: Target, latent: Latent) -> Latent:
+    """The nodes that no row reads but those of their own density and bounds."""
+    law, dependence = latent.nodes.law, target.dependence
+    if not (latent.is_scalar and law.has_cdf and not law.has("improper")):
+        return latent.take(np.zeros(0, np.int64))
+    cells = latent.cells.items
+    readers = dependence.readers(Ragged.singles(cells))
+    subjects = np.concatenate(
+        [np.full(target.first_factor, -1), *(f.nodes for f in target.live_factors)]
+    )
+    others = readers.keep(subjects[readers.items] != cells[readers.owners])
+    feeds_cut = target.memory.mask(
+        *(p.reads(~target.memory.known)[1] for p in target.stored if p.cut)
+    )
+    return latent.take(np.flatnonzero((others.counts == 0) & ~feeds_cut[cells]))

@@ -1,0 +1,184 @@
+"""Unbounded cells in which the log density is at most quadratic are drawn together, exactly.
+
+The proof is a bound on the polynomial degree, taken through stored nodes and random indices. The
+blocks are multivariate nodes, and sets of scalars with the same children, such as the coefficients
+of a regression.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.codegen import Counted, Run, work_of
+from ppl.expr.nodes import Cell, Expr, Loop, Num, Op, Pick, digest, memoised
+from ppl.expr.ragged import Ragged, split_by, starts_of
+from ppl.graph.dependence import colours_of
+from ppl.graph.plates import Applied
+from ppl.jit import Schedule
+from ppl.kernels.gaussian import draw_blocks
+from ppl.plan.gradient import clearing, gradient_runs
+from ppl.plan.target import Blanket, Latent, Target, cells_of
+from ppl.plan.update import Findings, StandsAside, Update
+
+WIDEST = 400  # cells in a block; probing costs a gradient for each
+INF = float("inf")
+
+
+def degree(expr: Expr, of_cells: np.ndarray) -> float:
+    """An upper bound on the polynomial degree, given that of each cell."""
+
+    @memoised
+    def visit(node: Expr) -> float:
+        degrees = [visit(arg) for arg in node.args]
+        match node:
+            case Cell(addresses):
+                return float(of_cells[addresses].max(initial=0))
+            case Op("+" | "-" | "neg"):
+                return max(degrees)
+            case Op("*" | "weigh"):
+                return sum(degrees)
+            case Op("/") if not degrees[1]:
+                return degrees[0]
+            case Op("^", (_, Num(2))):
+                return 2 * degrees[0]
+            case Op("ifelse" | "piecewise" | "inside" | "valid") if not degrees[0]:
+                return max(degrees)
+            case Loop("+", body):
+                return visit(body)
+            case Pick(_, body) if not degrees[0]:
+                return visit(body)
+            case Loop(_, body) | Pick(_, body):
+                degrees.append(visit(body))
+        return INF if any(degrees) else 0
+
+    return visit(expr)
+
+
+def require_quadratic(target: Target, cells: np.ndarray, blanket: Blanket) -> None:
+    degrees = np.zeros(len(target.memory.values), np.float32)
+    degrees[cells] = 1
+    plates = list(dict.fromkeys(plate for plate, _, _ in blanket.stored))
+    changed = target.memory.mask(blanket.cells)
+    growing = bool(plates)
+    while growing:
+        growing = False
+        for plate in plates:
+            found = INF if isinstance(plate, Applied) else degree(plate.expr, degrees)
+            found, written = found if found <= 2 else INF, plate.cells[changed[plate.cells]]
+            if (degrees[written] < found).any():
+                degrees[written], growing = found, True
+    for factor in blanket.factors:
+        if degree(factor.expr, degrees) > 2:
+            raise StandsAside(f"the density at line {factor.span.line} is not quadratic in it")
+
+
+@dataclass(eq=False)
+class GaussianUpdate(Update):
+    failures: Sequence[int] = ()  # addresses of counts
+    to_means: Sequence[Run] = ()
+
+    def review(self, memories: list[np.ndarray], may_retune: bool) -> Findings:
+        if any(v[address] for v in memories for address in self.failures):
+            doubt = f"the conditional precision of {self.nodes} was at times singular; is its posterior improper?"
+            return Findings(doubts=(doubt,))
+        return Findings()
+
+    def close_window(self, v: np.ndarray, rng: np.random.Generator, last: bool) -> None:
+        v[list(self.failures)] = 0.0
+
+
+def gaussian_update(target: Target, blocks: Ragged) -> GaussianUpdate:
+    """Blocks that share no factor are drawn at once."""
+    if blocks.counts.max() > WIDEST:
+        raise StandsAside(f"a block of over {WIDEST} cells is too large")
+    memory, classes = target.memory, [np.zeros(1, np.int64)]
+    if len(blocks) > 1:
+        below = target.dependence.below_each(blocks)
+        colours = colours_of(below.keep(below.items >= target.first_factor))
+        if colours is None:
+            raise StandsAside("too many of its cells meet in one density")
+        classes = [which for _, which in split_by(colours)]
+    parts = [(part := blocks.take(which), target.blanket(part.items)) for which in classes]
+    for part, blanket in parts:
+        require_quadratic(target, part.items, blanket)
+    runs: list[Run] = []
+    to_means: list[Run] = []
+    failures = []
+    for part, blanket in parts:
+        gradient, offset = gradient_runs(target, blanket, len(part.items), with_value=False)
+        gradient = [*clearing(np.sort(part.items) + offset), *gradient]
+        widest, squares = int(part.counts.max()), part.counts**2
+        failures.append(memory.reserve(1 + 2 * len(part.items) + squares.sum()))
+        work = (widest + 1) * work_of(gradient) / len(part) + 15 * widest + widest**3 / 10
+        tables = (
+            part.items,
+            part.offsets,
+            starts_of(squares),
+            widest,
+            Schedule(gradient),
+            offset,
+            failures[-1],
+        )
+        for listed, noise in ((runs, 1), (to_means, 0)):
+            listed += [
+                (Counted(work, draw_blocks, *tables, noise), 0, len(part)),
+                *target.runs(blanket.stored),
+            ]
+    name = memory.describe(blocks.items)
+    details = [
+        f"x | rest ~ dmnorm(x + inverse(Q) %*% g, Q), in blocks x of up to {blocks.counts.max()} cells",
+        "  g = the gradient of the log density in x, Q = minus its constant Hessian",
+    ]
+    reason, method = "its log conditional is quadratic", "conjugate multivariate normal"
+    exact = len(classes) == 1
+    return GaussianUpdate(
+        blocks.items,
+        name,
+        method,
+        reason,
+        runs,
+        details,
+        exact,
+        failures=failures,
+        to_means=to_means,
+    )
+
+
+def node_update(target: Target, latent: Latent) -> Update:
+    """Each node as a block."""
+    if not latent.is_unconstrained:
+        raise StandsAside
+    return gaussian_update(target, latent.cells)
+
+
+def regression_updates(target: Target, latents: Sequence[Latent]) -> list[Update]:
+    """One block for each set of small plates whose cells all have the same children."""
+    groups: dict[bytes, list[Latent]] = {}
+    subjects = np.concatenate(
+        [np.full(target.first_factor, -1), *(f.nodes for f in target.live_factors)]
+    )
+    for latent in latents:
+        cells = latent.cells.items
+        if latent.is_unconstrained and len(cells) <= WIDEST:
+            of_one, of_all = (
+                below[~np.isin(subjects[below], cells)]
+                for below in map(target.factors_below, (cells[:1], cells))
+            )
+            if of_all.size and len(of_one) == len(of_all):
+                groups.setdefault(digest(of_all), []).append(latent)
+    updates: list[Update] = []
+    for members in groups.values():
+        chosen: list[Latent] = []
+        for latent in members:
+            cells = cells_of([*chosen, latent])
+            try:
+                require_quadratic(target, cells, target.blanket(cells))
+            except StandsAside:
+                continue
+            chosen += [latent] * (len(cells) <= WIDEST)
+        if len(cells := cells_of(chosen)) > 1:
+            updates.append(gaussian_update(target, Ragged(np.array([len(cells)]), cells)))
+    return updates

@@ -1,0 +1,114 @@
+"""Which cells a run records."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.errors import ModelError, OptionError, PplError, did_you_mean
+from ppl.expr.ragged import NO_ROWS, join
+from ppl.graph import Graph
+from ppl.graph.arrays import NotConstant
+from ppl.graph.indexing import select_cells
+from ppl.graph.lower import Lowering, NoShapeYet, located
+from ppl.graph.memory import Variable
+from ppl.graph.names import CallChecker
+from ppl.graph.scope import Scope
+from ppl.results.layout import Layout, Monitor
+from ppl.syntax.tree import Index, Name
+
+LARGE = 100  # unknown cells, above which an array is not monitored by default
+
+
+class Monitors:
+    def __init__(self, graph: Graph, wanted: Sequence[Name | Index] | None) -> None:
+        self.graph, self.memory = graph, graph.memory
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        chosen = self._default() if wanted is None else self._named(wanted)
+        monitors = [
+            self._monitor(self.memory.variables[name], cells) for name, cells in chosen.items()
+        ]
+        self.layout = Layout(tuple(monitors))
+        self.cells = join([self.memory.variables[m.name].base + m.cells for m in monitors])
+
+    def _default(self) -> dict[str, np.ndarray]:
+        memory, chosen, large = self.memory, {}, {}
+        stochastic = {nodes.statement.name for nodes in self.graph.nodes if not nodes.observed}
+        for name, variable in sorted(memory.variables.items()):
+            cells = variable.cells
+            if (name in stochastic or variable.size == 1) and " " not in name:
+                cells = cells[memory.defined[cells] & ~memory.known[cells]]
+                (large if len(cells) > LARGE else chosen)[name] = cells
+        chosen = {name: cells for name, cells in chosen.items() if cells.size}
+        if large and not chosen:
+            name = min(large, key=lambda name: len(large[name]))
+            chosen[name] = large.pop(name)
+        if large:
+            listed = ", ".join(f"{name} ({len(cells):,} cells)" for name, cells in large.items())
+            self.notes.append(
+                f"Not monitored, being large: {listed}. Name them in --monitor to keep them."
+            )
+        return chosen
+
+    def _named(self, wanted: Sequence[Name | Index]) -> dict[str, np.ndarray]:
+        chosen: dict[str, np.ndarray] = {}
+        for node in wanted:
+            base = node.base if isinstance(node, Index) else node
+            assert isinstance(base, Name)
+            if base.name == "deviance" and base.name not in self.memory.variables:
+                self.graph.deviance(node.span)
+            if base.name not in self.memory.variables:
+                hint = did_you_mean(base.name, [*self.memory.variables, "deviance"])
+                raise OptionError(
+                    f"cannot monitor {base.name}: the model has no such variable", hint=hint
+                )
+            cells = self._select(self.memory.variables[base.name], node)
+            chosen[base.name] = np.union1d(chosen.get(base.name, NO_ROWS), cells)
+        observed = {nodes.statement.name for nodes in self.graph.nodes if nodes.observed}
+        for name, cells in chosen.items():
+            if name in observed and self.memory.known[cells].all():
+                self.warnings.append(
+                    f"{name} is monitored, but the data fix it; to sample it, leave it out of the data"
+                )
+        return chosen
+
+    def _select(self, variable: Variable, node: Name | Index) -> np.ndarray:
+        if isinstance(node, Name):
+            return variable.cells
+        lowering = Lowering(Scope(self.graph.definitions, node.span, 1, {}), self.graph.library)
+        try:
+            CallChecker(self.graph.library).check_fixed(node)
+            with located(node.span):
+                selection = select_cells(lowering.scope, variable, lowering.indices(node))
+            if selection.value.choice:
+                raise ModelError("its indices must be constant")
+        except (NoShapeYet, NotConstant):
+            raise OptionError(
+                f"cannot monitor {node.span.text}: its indices must be constant"
+            ) from None
+        except PplError as error:
+            raise OptionError(f"cannot monitor {node.span.text}: {error.message}") from None
+        return selection.positions
+
+    def _monitor(self, variable: Variable, cells: np.ndarray) -> Monitor:
+        memory = self.memory
+        fixed = cells[memory.known[cells]]
+        varying = cells[memory.defined[cells] & ~memory.known[cells]]
+        labels = [
+            self.graph.labels.get((variable.name, axis), ()) for axis in range(len(variable.shape))
+        ]
+        labels = [
+            given if len(given) == n else ()
+            for given, n in zip(labels, variable.shape, strict=True)
+        ]
+        base = variable.base
+        return Monitor(
+            variable.name,
+            variable.shape,
+            varying - base,
+            fixed - base,
+            memory.values[fixed],
+            tuple(labels),
+        )
