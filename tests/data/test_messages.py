@@ -1,4 +1,4 @@
-"""Pins the message for each mistake. Run this file as a script to refresh messages.txt."""
+"""Pins the message for each mistake."""
 
 import contextlib
 import gzip
@@ -12,11 +12,10 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from pinned import assert_pinned
 
 from ppl.data import load, parse_settings, write
 from ppl.errors import DataError, PplError
-
-PINNED = Path(__file__).with_name("messages.txt")
 
 
 def npz(**arrays):
@@ -164,9 +163,5 @@ def transcript():
     return "\n\n".join(messages) + "\n"
 
 
-def test_messages():
-    assert transcript() == PINNED.read_text(encoding="utf-8")
-
-
-if __name__ == "__main__":
-    PINNED.write_text(transcript(), encoding="utf-8")
+def test_pinned_messages():
+    assert_pinned(Path(__file__).with_name("messages.txt"), transcript())

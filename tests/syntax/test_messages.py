@@ -1,14 +1,13 @@
-"""Pins the message for each mistake. Run this file as a script to refresh messages.txt."""
+"""Pins the message for each mistake."""
 
 from pathlib import Path
 
 import pytest
+from pinned import assert_pinned
 
 from ppl.errors import ModelError, Source
 from ppl.syntax import parse
 from ppl.syntax.limits import MOST_CHARACTERS
-
-PINNED = Path(__file__).with_name("messages.txt")
 
 IN_MODEL = [
     "y ~ dnorm(mu[i, tau)",
@@ -127,9 +126,5 @@ def transcript():
     return "\n".join(map(refusal, FILES))
 
 
-def test_messages():
-    assert transcript() == PINNED.read_text("utf-8")
-
-
-if __name__ == "__main__":
-    PINNED.write_text(transcript(), "utf-8")
+def test_pinned_messages():
+    assert_pinned(Path(__file__).with_name("messages.txt"), transcript())
