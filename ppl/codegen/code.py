@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl.codegen.effects import Effect, Total, Write, adjoint
 from ppl.codegen.emit import Emitter
+from ppl.codegen.joint import parts_of
 from ppl.codegen.stages import stages
 from ppl.codegen.work import Counted, Run, row_work
 from ppl.errors import Span
@@ -17,6 +18,8 @@ from ppl.expr.walk import touches
 from ppl.graph.memory import Memory
 from ppl.graph.plates import Applied, Definition, Factor, Stored
 from ppl.jit import Generated, Routine
+from ppl.kernels.procedure_calls import call_adjoint
+from ppl.kernels.procedures import PROCEDURES
 
 
 def without_constants(density: Expr) -> Expr:
@@ -103,36 +106,55 @@ class Code:
     @staticmethod
     def _task(plate: Stored | Factor) -> tuple[list[Effect], str, Span]:
         if isinstance(plate, Stored):
-            return [Write(Cell(plate.cells), plate.expr)], "values", plate.span
+            return (
+                [Write(Cell(part.cells), part.expr) for part in parts_of(plate)],
+                "values",
+                plate.span,
+            )
         return [Total(without_constants(plate.expr))], "log density", plate.span
 
 
 class Adjoints:
-    """Routines that add the log density's slope in each active cell to the cell `offset` on."""
+    """Routines that add up the log density's slope in each of some cells.
 
-    def __init__(self, code: Code, active: np.ndarray, offset: int) -> None:
-        self.code, self.active, self.offset = code, active, offset
+    The slopes follow one another from the address `base`, in the order of the cells.
+    """
+
+    def __init__(self, code: Code, cells: np.ndarray) -> None:
+        self.code, self.base = code, code.memory.reserve(len(cells) + 1)
+        self._active = code.memory.mask(cells)
+        self._slope = np.full(len(self._active), self.base + len(cells))  # nothing reads the last
+        self._slope[cells] = self.base + np.arange(len(cells))
         self._by_row: dict[Definition, Routine] = {}
 
     def of_factor(self, factor: Factor, with_value: bool = True) -> list[Run]:
         density = without_constants(factor.expr)
-        effects = adjoint(density, (ONE, False), self.active, self.offset)
+        effects = adjoint([(density, (ONE, False))], self._active, self._slope)
         effects += [Total(density)] * with_value
         return self.code.passes(factor.size, effects, "gradient", factor.span)
 
     def of_definition(self, plate: Definition, first: int, last: int) -> list[Run]:
+        if isinstance(plate, Applied):
+            return self._of_procedure(plate, first, last)
         if plate not in self._by_row:
-            if isinstance(plate, Applied):
-                routine = plate.adjoint(self.offset)
-                work = 2 * getattr(self.code.by_row(plate), "row_work", 0)
-                self._by_row[plate] = Counted(work, routine.code, *routine.args)
-            else:
-                seed = Cell(plate.cells + self.offset), True
-                effects = adjoint(plate.expr, seed, self.active, self.offset)
-                recursive = self.code.is_recursive(plate)
-                if not effects or (last - first == plate.size and not recursive):
-                    return self.code.passes(plate.size, effects, "gradient", plate.span)
-                self._by_row[plate] = self.code.routine(
-                    plate.size, effects, "gradient", plate.span, recursive, backward=recursive
-                )
+            outputs = [
+                (part.expr, (Cell(self._slope[part.cells]), True)) for part in parts_of(plate)
+            ]
+            effects = adjoint(outputs, self._active, self._slope)
+            recursive = self.code.is_recursive(plate)
+            if not effects or (last - first == plate.size and not recursive):
+                return self.code.passes(plate.size, effects, "gradient", plate.span)
+            self._by_row[plate] = self.code.routine(
+                plate.size, effects, "gradient", plate.span, recursive, backward=recursive
+            )
+        return [(self._by_row[plate], first, last)]
+
+    def _of_procedure(self, plate: Applied, first: int, last: int) -> list[Run]:
+        kernel, forward = PROCEDURES[plate.name].adjoint, self.code.by_row(plate)
+        if kernel is None:
+            return []
+        if plate not in self._by_row:
+            slopes = self._slope[plate.inputs.items], self._slope[plate.cells]
+            work = 2 * getattr(forward, "row_work", 0)
+            self._by_row[plate] = Counted(work, call_adjoint, kernel, *forward.args[1:], *slopes)
         return [(self._by_row[plate], first, last)]

@@ -49,13 +49,15 @@ def expressions(effects: Sequence[Effect]) -> Iterator[Expr]:
             yield effect.value
 
 
-def adjoint(expr: Expr, seed: Seed, active: np.ndarray, offset: int) -> list[Effect]:
-    """Add seed * d expr / d cell to the cell `offset` further on, for the active cells."""
+def adjoint(
+    outputs: Sequence[tuple[Expr, Seed]], active: np.ndarray, slope_of: np.ndarray
+) -> list[Effect]:
+    """Add each seed * d output / d cell to the cell at slope_of[cell], for the active cells."""
     effects: list[Effect] = []
-    for site, (slope, masked) in slopes(expr, seed, active).items():
+    for site, (slope, masked) in slopes(outputs, active).items():
         match site:
             case Cell(addresses):
-                effects.append(Write(Cell(addresses + offset), slope, "+"))
+                effects.append(Write(Cell(slope_of[addresses]), slope, "+"))
                 continue
             case Loop("+") | Pick():
                 inner: Expr = Outer(slope)
@@ -64,5 +66,7 @@ def adjoint(expr: Expr, seed: Seed, active: np.ndarray, offset: int) -> list[Eff
             case Loop(_, body):
                 inner, masked = op("ifelse", op("==", body, Outer(site)), Outer(slope), 0), True
         assert isinstance(site, Nested)
-        effects.append(Inside(site, tuple(adjoint(site.body, (inner, masked), active, offset))))
+        effects.append(
+            Inside(site, tuple(adjoint([(site.body, (inner, masked))], active, slope_of)))
+        )
     return effects

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,8 +15,8 @@ RELATIVE_STEP = 1e-5  # of central differences; a gradient method stays exact wi
 Seed = tuple[Expr, bool]  # a derivative, and whether a zero of it must win over NaN and Inf
 
 
-def slopes(expr: Expr, seed: Seed, active: np.ndarray) -> dict[Expr, Seed]:
-    """seed * d expr / d site, for each Cell and Nested that may read an active cell."""
+def slopes(outputs: Sequence[tuple[Expr, Seed]], active: np.ndarray) -> dict[Expr, Seed]:
+    """The sum of seed * d output / d site, for each Cell and Nested that may read an active cell."""
 
     @memoised
     def is_active(node: Expr) -> bool:
@@ -24,8 +24,16 @@ def slopes(expr: Expr, seed: Seed, active: np.ndarray) -> dict[Expr, Seed]:
             return bool(active[node.addresses].any())
         return is_active(node.body) if isinstance(node, Nested) else any(map(is_active, node.args))
 
-    seeds, sites = {expr: seed}, {}
-    for node in reversed(list(nodes(expr))):
+    seeds: dict[Expr, Seed] = {}
+    sites = {}
+
+    def add(node: Expr, seed: Seed) -> None:
+        earlier, masked = seeds.get(node, (ZERO, False))
+        seeds[node] = earlier + seed[0], masked or seed[1]
+
+    for expr, seed in outputs:
+        add(expr, seed)
+    for node in reversed(list(nodes(*seeds))):
         if node not in seeds or not is_active(node):
             continue
         if not isinstance(node, Op):
@@ -33,8 +41,7 @@ def slopes(expr: Expr, seed: Seed, active: np.ndarray) -> dict[Expr, Seed]:
             continue
         for k, arg in enumerate(node.args):
             if is_active(arg) and (part := _passed_on(node, k, seeds[node]))[0] is not ZERO:
-                earlier, masked = seeds.get(arg, (ZERO, False))
-                seeds[arg] = earlier + part[0], masked or part[1]
+                add(arg, part)
     return sites
 
 
@@ -64,11 +71,11 @@ def _central_difference(node: Op, k: int) -> Expr:
     return (above - below) / (2 * step)
 
 
-def influences(expr: Expr, met: Container[Expr] = ()) -> Iterator[tuple[np.ndarray, bool]]:
+def influences(expr: Expr, bounds_are_met: bool = False) -> Iterator[tuple[np.ndarray, bool]]:
     """The cells that an expression's value depends on, each with whether it does so smoothly.
 
     A test of a parameter's validity is no influence: a gradient method just turns back there.
-    Nor are the tests in `met`, which a transform will keep true.
+    Nor are tests of the support, if a transform will keep them true.
     """
     pending, seen = [(expr, True)], set()
     while pending:
@@ -81,7 +88,7 @@ def influences(expr: Expr, met: Container[Expr] = ()) -> Iterator[tuple[np.ndarr
                 yield addresses, smooth
             case Op("valid" | "piecewise", (_, *rest)) if smooth:
                 pending += [(arg, True) for arg in rest]
-            case Op("inside", (test, rest)) if test in met:
+            case Op("inside", (_, rest)) if bounds_are_met:
                 pending.append((rest, smooth))
             case Op(name, args):
                 primitive = PRIMITIVES[name]

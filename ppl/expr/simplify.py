@@ -188,6 +188,10 @@ def _power(a: Expr, b: Expr) -> Expr | None:
             return op("sqrt", a)
         case _, Num(-1):
             return 1 / a
+        case Op("/", (Num(1), c)), Num(power) if power < 0:
+            return c**-power
+        case Op("sqrt", (c,)), Num(2):
+            return c
         case Op("neg", (c,)), Num(2):
             return c**2
         case Op("exp", (c,)), _:

@@ -20,14 +20,6 @@ def clear(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> f
 
 
 @kernel
-def clear_listed(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
-    cells = ints(a[1])
-    for k in range(first, last):
-        v[cells[k]] = 0.0
-    return 0.0
-
-
-@kernel
 def repeat(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
     """Run a schedule last - first times or, if a[2] is an address, as often as that cell says.
 
@@ -39,6 +31,19 @@ def repeat(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> 
         v[a[2] + 1] += times
     for _ in range(times):
         run(a[1], v, rng)
+    return 0.0
+
+
+@kernel
+def add_moments(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """Add to a count, and to sums of d and d^2 about some centres, unless the count is negative."""
+    cells, centres, sums = ints(a[1]), ints(a[2]), at(v, a[3] + 1)
+    if v[a[3]] >= 0.0:
+        v[a[3]] += 1.0
+        for k in range(last):
+            d = v[cells[k]] - v[centres[k]]
+            sums[k] += d
+            sums[last + k] += d * d
     return 0.0
 
 

@@ -83,9 +83,10 @@ def draw_dirichlet(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: 
     cells, table, offsets = ints(a[CELLS]), at(v, a[TABLE]), ints(a[NODE_OFFSETS])
     for node in range(first, last):
         start, size, drawn = offsets[2 * node], offsets[2 * node + 1], at(v, a[SCRATCH] + 1)
+        shapes = at(drawn, size)
         for j in range(size):
-            table[start + j] += 1.0
-        random_dirichlet(at(table, start), at(offsets, 2 * node + 1), drawn, at(v, a[SCRATCH]), rng)
+            shapes[j] = table[start + j] + 1.0
+        random_dirichlet(shapes, at(offsets, 2 * node + 1), drawn, at(v, a[SCRATCH]), rng)
         for j in range(size if drawn[0] > 0.0 else 0):
             v[cells[start + j]] = drawn[j]
     reset(a, v)

@@ -23,7 +23,7 @@ def draw_blocks(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
     here, precisions = at(origin, count), at(origin, 2 * count)
     run(a[GRADIENT], v, rng)
     for k in range(count):
-        origin[k], here[k] = v[cells[k]], slopes[cells[k]]
+        origin[k], here[k] = v[cells[k]], slopes[k]
     for j in range(a[WIDEST]):
         for b in range(last):
             if offsets[b] + j < offsets[b + 1]:
@@ -35,7 +35,7 @@ def draw_blocks(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
                 scale = 1.0 / (v[cells[start + j]] - origin[start + j])
                 v[cells[start + j]] = origin[start + j]
                 for i in range(j, size):
-                    change = here[start + i] - slopes[cells[start + i]]
+                    change = here[start + i] - slopes[start + i]
                     precisions[squares[b] + j * size + i] = change * scale
     for b in range(last):
         start, size = offsets[b], offsets[b + 1] - offsets[b]
