@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ppl.errors import ModelError
+from ppl.expr.bounds import Bounds
+from ppl.expr.nodes import Constant, Data, Expr, values_of
 from ppl.expr.simplify import op
-from ppl.graph.diagnosis import Diagnosis, numbers_text
+from ppl.graph.diagnosis import ON_THE_EDGE, Diagnosis, no_room
 from ppl.graph.fences import constant_rows, first_failure, first_impossible
 from ppl.graph.nodes import Nodes
 from ppl.graph.unroll import Instances, defined_twice
 from ppl.syntax import children, names
+from ppl.syntax.library import standard_sources
 from ppl.syntax.tree import Index, Name
 
 _LIKE_SD = re.compile(r"(^|[._])(sd|sigma|sig|stdev)([._\d]|$)", re.IGNORECASE)
@@ -21,25 +25,20 @@ _LIKE_PRECISION = re.compile(r"inv|prec|tau|(^|[._])i([._]|$)", re.IGNORECASE)
 
 
 def check_parameters(nodes: Nodes, computed: Sequence[Instances]) -> None:
-    memory = nodes.memory
-    for condition, holds in nodes.law.requirements:
-        if (row := first_failure(holds.expr, holds.rows, memory)) is not None:
+    law = nodes.law
+    for k, (parameter, arg) in enumerate(zip(law.distribution.parameters, law.args, strict=True)):
+        if arg.is_constant:
+            may_be_infinite = (
+                parameter.rank or law.distribution.span.source not in standard_sources()
+            )
+            wrong = np.isnan(arg.numbers()) if may_be_infinite else ~np.isfinite(arg.numbers())
+            if wrong.any():
+                cell = wrong.argmax()
+                row = ((arg.start <= cell) & (cell < arg.start + arg.sizes)).argmax()
+                raise Diagnosis(nodes, int(arg.grouping.first[row]), computed).not_finite(k)
+    for condition, holds in law.requirements:
+        if (row := first_failure(holds.expr, holds.rows, nodes.memory)) is not None:
             raise Diagnosis(nodes, int(holds.grouping.first[row]), computed).invalid(condition)
-    for parameter, arg, node in zip(
-        nodes.law.distribution.parameters,
-        nodes.law.args,
-        children(nodes.statement.value),
-        strict=True,
-    ):
-        if arg.is_constant and np.isnan(arg.numbers()).any():
-            cell = int(np.isnan(arg.numbers()).argmax())
-            row = int(
-                arg.grouping.first[((arg.start <= cell) & (cell < arg.start + arg.sizes)).argmax()]
-            )
-            message = f"the {parameter.name} of {nodes.name(row)} is not a number"
-            raise ModelError(
-                message, node.span, "look for 0 / 0, or the log or root of a negative number"
-            )
 
 
 def check_support(nodes: Nodes) -> None:
@@ -49,11 +48,8 @@ def check_support(nodes: Nodes) -> None:
     empty = (lower > upper) | ((lower == upper) & memory.continuous[cells.items])
     if empty.any():
         k = int(empty.argmax())
-        ends = " and ".join(numbers_text(np.round(end[k : k + 1], 300)) for end in (lower, upper))
-        message = f"{nodes.name(int(cells.owners[k]))} has no possible value: its bounds are {ends}"
-        raise ModelError(
-            message, nodes.span, "the lower bound comes first, and must leave some of the support"
-        )
+        least, most = (end[k : k + 1] for end in nodes.support)
+        raise no_room(nodes.name(int(cells.owners[k])), least, most, nodes.span)
     if nodes.with_data.any() and (law.has("total") or law.distribution.support != "real"):
         name = nodes.name(int(nodes.with_data.argmax()))
         message = f"{name} is partly missing, which {law.distribution.name} does not allow"
@@ -62,7 +58,8 @@ def check_support(nodes: Nodes) -> None:
         rows, mass = constant_rows(nodes.log_truncated_mass.flat(), nodes.size, memory)
         if (none := mass == -np.inf).any():
             name = nodes.name(int(rows[none.argmax()]))
-            raise ModelError(f"{name} has no probability between its bounds", nodes.span)
+            hint = f"{law.distribution.name} never falls there with these parameters"
+            raise ModelError(f"{name} has no probability between its bounds", nodes.span, hint)
 
 
 def check_observations(nodes: Nodes, computed: Sequence[Instances]) -> None:
@@ -80,6 +77,30 @@ def check_observations(nodes: Nodes, computed: Sequence[Instances]) -> None:
         row = first_failure(op("<", nodes.factor().expr, np.inf), nodes.size, memory)
     if row is not None:
         raise Diagnosis(nodes, row, computed).impossible()
+    if not law.is_discrete and (row := _first_pole(nodes, values)) is not None:
+        reason = "its density is infinite for small parameters, so there is no posterior"
+        raise Diagnosis(nodes, row, computed).refuse(reason, ON_THE_EDGE)
+
+
+def _first_pole(nodes: Nodes, values: np.ndarray) -> int | None:
+    """A row on the edge of its support whose density is infinite for small unknowns only.
+
+    A 0 under dgamma is one: its likelihood is infinite for a shape under 1 and 0 for one above,
+    which would pin the shape at exactly 1.
+    """
+    law, bounds = nodes.law, Bounds(nodes.memory)
+    ends = (nodes.per_cell(end) for end in (law.lower, law.upper))
+    if not any(isinstance(end, Constant) and (values == values_of(end)).any() for end in ends):
+        return None
+
+    def density(unknown: Callable[[Expr], Data]) -> Expr:
+        args = [a if a.is_constant else replace(a, expr=unknown(a.expr)) for a in law.args]
+        return nodes.lowering.law(law.distribution, args).log_density(nodes.x).flat()
+
+    small = density(lambda expr: Data(np.clip(0.5, *bounds.ends(expr))))
+    large = density(lambda expr: Data(2.0))
+    is_safe = op("||", op("!=", small, np.inf), op("==", large, np.inf))
+    return first_failure(is_safe, nodes.size, nodes.memory)
 
 
 def clashing_constants(
@@ -111,14 +132,14 @@ def slips(nodes: Nodes) -> Iterator[str]:
         is_precision = parameter.name == "precision" and not parameter.rank
         if is_precision and _LIKE_SD.search(name) and not _LIKE_PRECISION.search(name):
             yield (
-                f"{node.span}: {name} is named like a standard deviation, but {distribution} takes a "
-                f"precision there; if it is one, write 1 / {node.span.text}^2"
+                f"{node.span}: {name} is named like a standard deviation, but {distribution} "
+                f"takes a precision there; if it is one, write 1 / {node.span.text}^2"
             )
     if nodes.observed and law.has("fractional"):
         values = memory.values[nodes.cells.items]
         if (fractional := values != np.floor(values)).any():
             row = int(fractional.argmax())
             yield (
-                f"{nodes.span}: {nodes.name(row)} is {values[row]:.10g}, which is not a whole number; "
-                f"{distribution} is extended to it by the gamma function"
+                f"{nodes.span}: {nodes.name(row)} is {values[row]:.10g}, which is not a whole "
+                f"number; {distribution} is extended to it by the gamma function"
             )

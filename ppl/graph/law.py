@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ppl.errors import ModelError
 from ppl.expr.nodes import INFINITY, ZERO, Num, Root, Symbol
 from ppl.graph.arrays import combine, every
 from ppl.graph.scope import Scope
@@ -18,7 +19,7 @@ from ppl.syntax.tree import Distribution, Node
 
 LOG_HALF = math.log(0.5)
 SUM_TOLERANCE = 0.02  # observed proportions are often rounded to two decimals
-QUANTILE_SLACK = 1e-12  # so that rounding in a discrete cdf cannot move a quantile by one
+QUANTILE_SLACK = 1e-10  # so that rounding in a discrete cdf cannot move a quantile by one
 
 
 class Law:
@@ -36,7 +37,43 @@ class Law:
         return clause in self.distribution.clauses
 
     def clause(self, name: str, **more: Value) -> Value:
-        return self._expand(self.distribution.clauses[name], self._bound | more)
+        return self._checked(name, self.distribution.clauses[name], **more)
+
+    def _checked(self, keyword: str, node: Node, **more: Value) -> Value:
+        """A clause gives one number, or for some keywords one for each cell of x."""
+        value = self.part(node, **more)
+        if not value.axes or keyword == "like":
+            return value
+        needed, hint = "one number", "sum() adds up the cells of an array"
+        if not self.is_multivariate:
+            fits = any(operand.axes for operand in (*self._scalars, *more.values()))
+            hint += "; a distribution of arrays needs a like clause"
+        elif keyword in ("support", "draw", "centre", "spread"):
+            aligned, like = align(value, self.clause("like"))
+            fits, needed, hint = (aligned.sizes == like.sizes).all(), like.shape_text(0), ""
+        else:
+            fits = False
+        if not fits:
+            clause, gives = f"the {keyword} clause of {self.distribution.name}", value.shape_text(0)
+            raise ModelError(f"{clause} gives {gives}, but must give {needed}", node.span, hint)
+        return value
+
+    @property
+    def _scalars(self) -> list[Value]:
+        """The arguments of scalar parameters. In a function such as pnorm they may be arrays."""
+        parameters = self.distribution.parameters
+        return [arg for p, arg in zip(parameters, self.args, strict=True) if not p.rank]
+
+    def part(self, node: Node, **more: Value) -> Value:
+        """The value of any piece of the definition."""
+        try:
+            return self._expand(node, self._bound | more)
+        except ShapeError as error:
+            shapes = ", ".join(
+                f"{name} is {arg.shape_text(0)}" for name, arg in self._bound.items()
+            )
+            message = f"the arguments of {self.distribution.name} do not fit together: {shapes}"
+            raise ShapeError(message, f"at {node.span}, {error}") from None
 
     @property
     def is_discrete(self) -> bool:
@@ -56,17 +93,21 @@ class Law:
 
     @cached_property
     def lower(self) -> Value:
-        return self._expand(self.distribution.lower, self._bound)
+        return self._checked("support", self.distribution.lower)
 
     @cached_property
     def upper(self) -> Value:
-        return self._expand(self.distribution.upper, self._bound)
+        return self._checked("support", self.distribution.upper)
 
     @cached_property
     def requirements(self) -> list[tuple[Node, Value]]:
-        """Each condition on the parameters, and whether it holds."""
-        conditions = self.distribution.requires
-        return [(node, self._whole(self._expand(node, self._bound))) for node in conditions]
+        """Each condition on the parameters and whether it holds, up to one that never does."""
+        found = []
+        for node in self.distribution.requires:
+            found.append((node, holds := self._whole(self.part(node))))
+            if holds.is_constant and not holds.numbers().any():
+                break
+        return found
 
     def _whole(self, condition: Value) -> Value:
         """A condition on array parameters holds as a whole. Scalar ones apply cell by cell."""
@@ -102,7 +143,8 @@ class Law:
             self.check_shape(x)
         tests = [self.adds_up(x)] if self.has("total") else []
         if self.is_discrete and not self.has("fractional"):
-            tests.append(self._whole(cellwise("==", x, cellwise("floor", x))))
+            nearest = self._in_support(cellwise("floor", x))
+            return self.log_density(nearest, *tests, self._whole(cellwise("==", x, nearest)))
         return self.log_density(x, *tests)
 
     def check_shape(self, x: Value) -> None:
@@ -111,6 +153,10 @@ class Law:
             row, name = int(wrong.argmax()), self.distribution.name
             gives = f"with these arguments {name} describes {like.shape_text(row)}"
             raise ShapeError(f"{gives}, but the node is {x.shape_text(row)}")
+
+    def _in_support(self, x: Value) -> Value:
+        """The nearest x at which the clauses can be evaluated, since they may index by it."""
+        return cellwise("pmin", cellwise("pmax", x, self.lower), self.upper)
 
     def _tail(self, x: Value, upper: bool) -> Value:
         """log P(X <= x), or log P(X > x), for an x inside the support."""
@@ -129,7 +175,7 @@ class Law:
         """log P(X <= x), or log P(X > x)."""
         x = cellwise("floor", x) if self.is_discrete else x
         below, above = (0, -np.inf) if upper else (-np.inf, 0)
-        tail = self._tail(x, upper)
+        tail = self._tail(self._in_support(x) if self.is_discrete else x, upper)
         if self.lower.expr is not -INFINITY:
             tail = cellwise("piecewise", cellwise(">=", x, self.lower), tail, below)
         return cellwise("piecewise", cellwise("<", x, self.upper), tail, above)
@@ -154,10 +200,7 @@ class Law:
         """The least x with P(X <= x) >= p, given log p and log (1 - p)."""
         if self.has("quantile"):
             return self.clause("quantile", logp=logp, logq=logq)
-        scalars = [
-            a for p, a in zip(self.distribution.parameters, self.args, strict=True) if not p.rank
-        ]
-        operands = [value.regroup(self.scope.each) for value in (logp, *scalars)]
+        operands = [value.regroup(self.scope.each) for value in (logp, *self._scalars)]
         shape = broadcast(operands)[0] if any(v.axes for v in operands) else operands[0]
         x = replace(shape, expr=(unknown := Symbol("x")))
         slack = QUANTILE_SLACK * self.is_discrete

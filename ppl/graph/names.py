@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from ppl.errors import ModelError, PplError, Span, did_you_mean
 from ppl.expr.nodes import RANDOM
 from ppl.expr.primitives import PRIMITIVES
+from ppl.graph import habits
 from ppl.graph.arrays import ARRAY_FUNCTIONS
 from ppl.graph.law import FORMS, form_of
 from ppl.kernels.procedures import PROCEDURES
-from ppl.syntax import Library, children
+from ppl.syntax import Library, children, signature
 from ppl.syntax.tree import Call, Distribution, Function, Name, Node, Statement
 from ppl.syntax.walk import postorder
 
@@ -53,6 +54,7 @@ def unknown_variables(statements: Sequence[Statement], given: Collection[str]) -
     errors: list[PplError] = []
     for use in missing[:10]:
         hint = did_you_mean(use.name, known) or f"add {use.name} to the data, or define it"
+        hint = habits.VARIABLES.get(use.name, hint)
         if use.name in counters:
             hint = f"{use.name} counts a loop, but this place is outside that loop"
         message = f"{use.name} is not in the data, and the model does not define it"
@@ -72,17 +74,16 @@ def distribution_of(statement: Statement, library: Library) -> Distribution | No
     return next((d for d in options if len(d.parameters) == len(call.args)), None)
 
 
-def _signature(definition: Function | Distribution) -> str:
-    parameters = (p.name + ("", "[]", "[,]")[min(p.rank, 2)] for p in definition.parameters)
-    return f"{definition.name}({', '.join(parameters)})"
-
-
 def _wrong_count(call: Call, counts: Sequence[int], hint: str) -> ModelError:
     takes = " or ".join(map(str, sorted(counts)))
     noun = "argument" if takes == "1" else "arguments"
-    return ModelError(
-        f"{call.function} takes {takes} {noun}, not {len(call.args)}", call.span, hint
-    )
+    message = f"{call.function} takes {takes} {noun}, not {len(call.args)}"
+    return ModelError(message, call.span, hint)
+
+
+def _wrong_call(call: Call, counts: Sequence[int], hint: str = "") -> ModelError:
+    hints = filter(None, (hint, habits.FUNCTIONS.get(call.function)))
+    return _wrong_count(call, counts, "; ".join(hints))
 
 
 @dataclass(frozen=True)
@@ -127,20 +128,28 @@ class CallChecker:
         if distribution := distribution_of(statement, self.library):
             self._definition(distribution, call.span)
         elif options:
-            hint = f"it is written {' or '.join(map(_signature, options))}"
+            hint = f"it is written {' or '.join(map(signature, options))}"
             raise _wrong_count(call, [len(d.parameters) for d in options], hint)
         elif call.function in OBSERVABLE:
             self._call(call)
         else:
-            hint = did_you_mean(call.function, [*self.library.distribution_names(), *OBSERVABLE])
-            if call.function in self._function_names():
-                hint = f"{call.function} is a function: write <- in place of ~"
-            raise ModelError(f"there is no distribution named {call.function}", call.span, hint)
-        if statement.bounds and (not distribution or "like" in distribution.clauses):
+            message = f"there is no distribution named {call.function}"
+            raise ModelError(message, call.span, self._other_distribution(call.function))
+        is_pick = call.function == "dpick"  # real-valued, but with mass on single points
+        if statement.bounds and (is_pick or not distribution or "like" in distribution.clauses):
             message = f"{statement.bounds.kind}(,) cannot bound {call.function}"
-            raise ModelError(
-                message, statement.bounds.span, "only scalar distributions take bounds"
-            )
+            hint = "it has only two values" if is_pick else "only scalar distributions take bounds"
+            raise ModelError(message, statement.bounds.span, hint)
+
+    def _other_distribution(self, name: str) -> str:
+        known = [*self.library.distribution_names(), *OBSERVABLE]
+        if name in habits.DISTRIBUTIONS:
+            return habits.DISTRIBUTIONS[name]
+        similar = f"did you mean d{name}?" if f"d{name}" in known else ""
+        if name in self._function_names():
+            return f"{name} is a function: write <- in place of ~{similar and f', or {similar}'}"
+        own = f"to define it, write distribution {name}(...) {{ ... }} above the model"
+        return similar or did_you_mean(name, known) or own
 
     def _expression(self, root: Node) -> _Expansion:
         calls = [self._call(node) for node in postorder(root) if isinstance(node, Call)]
@@ -185,7 +194,7 @@ class CallChecker:
         if name in ARRAY_FUNCTIONS or (primitive and primitive.public):
             arity = ARRAY_FUNCTIONS[name][1] if name in ARRAY_FUNCTIONS else PRIMITIVES[name].arity
             if count != arity and (arity is not None or not count):
-                raise _wrong_count(call, [arity or 1], "")
+                raise _wrong_call(call, [arity or 1])
             draws = (
                 PROCEDURES[name].random
                 if name in PROCEDURES
@@ -193,8 +202,8 @@ class CallChecker:
             )
             return _Expansion(1, call.span if draws else None)
         if functions:
-            hint = f"it is written {' or '.join(map(_signature, functions))}"
-            raise _wrong_count(call, [len(f.parameters) for f in functions], hint)
+            hint = f"it is written {' or '.join(map(signature, functions))}"
+            raise _wrong_call(call, [len(f.parameters) for f in functions], hint)
         return self._form(call, library)
 
     def _form(self, call: Call, library: Library) -> _Expansion:
@@ -203,14 +212,15 @@ class CallChecker:
         if not distributions:
             forms = [p + d[1:] for d in library.distribution_names() for p in FORMS]
             hint = did_you_mean(name, self._function_names()) or did_you_mean(name, forms)
+            hint = habits.FUNCTIONS.get(name, hint) or f"if {name} is an array, write {name}[...]"
             raise ModelError(f"there is no function named {name}", call.span, hint)
         for distribution in distributions:
             if len(distribution.parameters) == count - 1:
                 return self._definition(distribution, call.span)
-        hint = f"it takes a value, then the parameters of {_signature(distributions[0])}"
+        hint = f"it takes a value, then the parameters of {signature(distributions[0])}"
         if form is FORMS["d"] and any(len(d.parameters) == count for d in distributions):
             hint = "to give a node this distribution, write ~ in place of <-"
-        raise _wrong_count(call, [len(d.parameters) + 1 for d in distributions], hint)
+        raise _wrong_call(call, [len(d.parameters) + 1 for d in distributions], hint)
 
     def _function_names(self) -> list[str]:
         primitives = (name for name, primitive in PRIMITIVES.items() if primitive.public)

@@ -4,8 +4,10 @@ import math
 
 from ppl.jit import Floats, Ints, at, kernel
 from ppl.kernels.eigenvalues import eigenvalues
-from ppl.kernels.linalg import ASYMMETRY, fill
+from ppl.kernels.linalg import fill
 from ppl.kernels.multivariate import is_count
+
+MAP_ASYMMETRY = 0.01  # the weights of a map are often typed to three digits
 
 
 @kernel
@@ -48,7 +50,11 @@ def car_rank(x: Floats, sizes: Ints, y: Floats, work: Floats, rng: int) -> None:
 
 @kernel
 def car_eigenvalues(x: Floats, sizes: Ints, y: Floats, work: Floats, rng: int) -> None:
-    """The eigenvalues of C, which are those of the symmetric C[i, j] sqrt(M[j] / M[i])."""
+    """The eigenvalues of C, which are those of the symmetric C[i, j] sqrt(M[j] / M[i]).
+
+    Where rounding has left that slightly asymmetric they are those of its symmetric part, which
+    is all that a normal density sees.
+    """
     links, n = sizes[1], sizes[2]
     adj, num, variances = at(x, links), at(x, 2 * links), at(x, 2 * links + n)
     fill(y, n, math.nan)
@@ -67,8 +73,9 @@ def car_eigenvalues(x: Floats, sizes: Ints, y: Floats, work: Floats, rng: int) -
     for j in range(n):
         for i in range(j, n):
             cell, mirror = work[j * n + i], work[i * n + j]
-            if not abs(cell - mirror) <= ASYMMETRY * abs(cell) < math.inf:
+            if not abs(cell - mirror) <= MAP_ASYMMETRY * abs(cell) < math.inf:
                 return
+            work[j * n + i] = work[i * n + j] = (cell + mirror) / 2
     eigenvalues(work, n, y, at(work, n * n))
 
 

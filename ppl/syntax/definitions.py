@@ -21,6 +21,7 @@ CLAUSES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("alias", "requires", "support", "let", "draw", "centre", "spread"), ()),
     **dict.fromkeys(("like", "total", "improper", "fractional"), ()),
 }
+_FLAGS = ("improper", "fractional")
 _IMPLICIT = ("x", "logp", "logq")
 _SUPPORTS = "write support real(lower, upper), support integer(lower, upper) or support definite"
 
@@ -123,6 +124,9 @@ def make_distribution(header: Call, written: Sequence[Clause], span: Span) -> Di
             requires += _conjuncts(_formula(scope, keyword, clause.value))
         elif keyword == "support":
             clauses[keyword] = _formula(scope, keyword, _support(clause.value))
+        elif keyword in _FLAGS and getattr(clause.value, "value", None) != 1:
+            message = f"the {keyword} clause takes only 1"
+            raise ModelError(message, clause.value.span, "to say no, leave the clause out")
         else:
             clauses[keyword] = _formula(scope, keyword, clause.value)
     for keyword, hint in ("support", _SUPPORTS), ("logpdf", "add logpdf and the log density of x"):
@@ -130,6 +134,9 @@ def make_distribution(header: Call, written: Sequence[Clause], span: Span) -> Di
             raise ModelError(f"{name} has no {keyword} clause", header.span, hint)
     support = clauses.pop("support")
     assert isinstance(support, Call)
+    if "like" not in clauses and ("total" in clauses or support.function == "definite"):
+        hint = "add like and an expression with the shape of x"
+        raise ModelError(f"{name} describes an array, but has no like clause", header.span, hint)
     lower, upper = support.args
     return AliasedDistribution(
         name,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ppl.syntax.tree import Call, Index, Name, Node, Number
+from ppl.syntax.tree import Call, Distribution, Function, Index, Name, Node, Number
 from ppl.syntax.walk import fold
 
 _LOOSEST_FIRST = ("||", "&&", "!", "< <= > >= == !=", "+ -", "* /", "%*% %% %/%", ":", "neg", "^")
@@ -17,6 +17,11 @@ Printed = tuple[str, int]  # text, and the precedence of its outermost operator
 def unparse(node: Node) -> str:
     """Text that parses to this expression, under either reading of the colon."""
     return fold(node, _print)[0]
+
+
+def signature(definition: Function | Distribution) -> str:
+    parameters = (p.name + f"[{',' * (p.rank - 1)}]" * bool(p.rank) for p in definition.parameters)
+    return f"{definition.name}({', '.join(parameters)})"
 
 
 def _print(node: Node, parts: list[Printed]) -> Printed:

@@ -84,6 +84,8 @@ IN_DISTRIBUTION = [
     "logpdf z = 1",
     "logpdf = 1",
     "alias 1",
+    "improper 0",
+    "support definite logpdf 0",
 ]
 FILES = [
     *(f"model {{\n  {text}\n}}\n" for text in IN_MODEL),
