@@ -13,6 +13,7 @@ from ppl.expr.nodes import LOOPS, SYMBOLS, Cell, Constant, Data, Expr, Pick, col
 from ppl.expr.primitives import INDEX_TOLERANCE
 from ppl.expr.ragged import Ragged, group, spread, starts_of
 from ppl.expr.simplify import loop
+from ppl.graph.memory import check_size
 from ppl.graph.value import Choice, ShapeError, Value, align, cells_of, cellwise
 from ppl.kernels.procedures import PROCEDURES
 
@@ -31,7 +32,9 @@ def whole_numbers(value: Value, what: str) -> np.ndarray:
         raise NotConstant(what, value)
     numbers = value.numbers()
     nearest = np.rint(numbers)
-    wrong = ~(np.abs(numbers - nearest) <= INDEX_TOLERANCE * np.maximum(1, np.abs(nearest) * 1e-6))
+    with np.errstate(invalid="ignore"):  # an infinity is at no distance from itself
+        gaps = np.abs(numbers - nearest)
+    wrong = ~(gaps <= INDEX_TOLERANCE * np.maximum(1, np.abs(nearest) * 1e-6))
     if (wrong := wrong | (np.abs(numbers) > 2.0**53)).any():
         raise ShapeError(f"{what} must be a whole number, but is {numbers[wrong.argmax()]:.10g}")
     return nearest.astype(np.int64)
@@ -138,6 +141,7 @@ def repeat(value: Value, times: Value) -> Value:
     if (counts < 0).any():
         raise ShapeError(f"the number of repeats is {counts.min()}, and cannot be negative")
     if not times.axes:
+        check_size(value.sizes @ counts.astype(float))  # integers could wrap around
         rows, positions = cells_of(value.sizes * counts)
         positions %= value.sizes[rows]
     elif (times.sizes == value.sizes).all():

@@ -84,7 +84,23 @@ def _bind(program: Program, given: Dataset, seed: int) -> Graph:
             f" and {len(unused) - 8:,} more" if len(unused) > 8 else ""
         )
         graph.notes.append(f"The model does not use these data: {shown}.")
+        graph.warnings += _misspelt(unused, {s.name for s in model if s.stochastic} - {*data})
     return graph
+
+
+def _misspelt(unused: Sequence[str], unobserved: set[str]) -> Iterator[str]:
+    """Data that nearly name a node, which would otherwise silently keep its prior."""
+
+    def plain(name: str) -> str:
+        return name.lower().replace(".", "").replace("_", "")
+
+    nodes = {plain(name): name for name in sorted(unobserved)}
+    for name in unused:
+        if node := nodes.get(plain(name)):
+            yield (
+                f"the data give {name}, which the model does not use, and none for {node}; "
+                "if they are meant to be one, spell them alike"
+            )
 
 
 def _names_used(statements: Sequence[Statement]) -> set[str]:
@@ -129,10 +145,9 @@ def _without_pick(
     is_own = library.distributions("dpick") != Library().distributions("dpick")
     if is_own or (statement.name in data and not np.isnan(data[statement.name].values).any()):
         return [statement]
-    if statement.name in data or statement.bounds:
-        raise ModelError(
-            "an unobserved dpick node can have no bounds, nor data in its array", statement.span
-        )
+    if statement.name in data:
+        message = "an unobserved dpick node can have no data in its array"
+        raise ModelError(message, statement.span, "give the unobserved nodes a name of their own")
     name = f"{statement.name} (first picked)"
     coin: Name | Index = Name(name, target.span)
     coin = Index(coin, target.indices, target.span) if isinstance(target, Index) else coin

@@ -19,6 +19,7 @@ class Definitions:
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.plates: list[Definition] = []
+        self.random_indices: list[tuple[Expr, Span]] = []
         self._made: dict[Hashable, np.ndarray] = {}
 
     def add(self, plate: Definition) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.errors import ModelError
 from ppl.expr.ragged import NO_ROWS, Ragged, join, split_by
+from ppl.graph.lower import located
 from ppl.graph.memory import Memory, check_size
 from ppl.graph.plates import Pairs, Plate
 from ppl.kernels import graphs
@@ -35,6 +36,11 @@ def needs_first(items: Iterable[T], needs: Callable[[T], Iterable[T]]) -> list[T
     return order  # type: ignore[return-value]
 
 
+def _reads(plate: Plate, among: np.ndarray) -> Pairs:
+    with located(plate.span):
+        return plate.reads(among)
+
+
 class Dependence(Generic[P]):
     def __init__(self, plates: Sequence[P], memory: Memory) -> None:
         self.plates, self.memory = list(plates), memory
@@ -42,7 +48,7 @@ class Dependence(Generic[P]):
         self.size = int(self.first[-1])
         self.extent = len(memory.values)
         unknown = ~memory.known
-        self.inputs = self._gather(plate.reads(unknown) for plate in plates)
+        self.inputs = self._gather(_reads(plate, unknown) for plate in plates)
         self.outputs = self._gather(plate.writes() for plate in plates)
         self.writer = np.full(self.extent, -1)
         self.writer[self.outputs.items] = self.outputs.owners
@@ -166,7 +172,7 @@ class Dependence(Generic[P]):
             more = graphs.reachable_from_each.native(*graph, *sets, marks, sizes, found, room)
             counts.append(sizes[:more])
             items.append(found[: sizes[:more].sum()].copy())
-            check_size(sum(map(len, items)))
+            check_size(sum(map(len, items)), "links from unknowns to what depends on them")
             done, room = done + more, 2 * room
         return Ragged(join(counts), join(items))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl.expr.evaluate import evaluate
 from ppl.expr.nodes import STATE, Cell, Constant, Expr, Op, column, values_of
+from ppl.expr.simplify import op
 from ppl.expr.walk import nodes, rows_reading, take
 from ppl.graph.memory import Memory
 from ppl.graph.plates import Factor
@@ -30,6 +31,8 @@ def fences(density: Expr, kinds: tuple[str, ...] = ("inside",)) -> Iterator[Expr
             case Op("+" | "-" as sign, (a, b)) as node:
                 seen.add(node)
                 pending += [a, b] if sign == "+" else [a]
+            case node if isinstance(node, Constant) and "inside" in kinds:  # tests have folded
+                yield op(">", node, -np.inf)
 
 
 def constant_rows(expr: Expr, size: int, memory: Memory) -> tuple[np.ndarray, np.ndarray]:

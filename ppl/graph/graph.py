@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ppl.errors import ModelError, PplError, Span, raise_together
+from ppl.expr.differentiate import influences
 from ppl.expr.nodes import Cell, Data
 from ppl.expr.ragged import Ragged, join, starts_of
 from ppl.expr.simplify import loop, op
@@ -16,7 +17,7 @@ from ppl.graph import checks, observables
 from ppl.graph.arrays import NotConstant
 from ppl.graph.definitions import Definitions
 from ppl.graph.dependence import Dependence
-from ppl.graph.diagnosis import Diagnosis, numbers_text
+from ppl.graph.diagnosis import Diagnosis, numbers_text, origin
 from ppl.graph.fences import first_impossible, narrow
 from ppl.graph.lower import Lowering, check_defined, located
 from ppl.graph.memory import Variable
@@ -26,7 +27,7 @@ from ppl.graph.plates import Definition, Factor, Stored
 from ppl.graph.resolve import Resolver
 from ppl.graph.statements import fitted
 from ppl.graph.unroll import Instances, Unroller, defined_twice, not_constant_error
-from ppl.syntax import Library
+from ppl.syntax import Library, children
 from ppl.syntax.tree import Call
 
 
@@ -45,8 +46,9 @@ class Graph:
         self._errors: list[PplError] = []
         live = [instances for instances in unrolled.instances.values() if instances.scope.size]
         self.computed = [instances for instances in live if not instances.statement.stochastic]
-        self._lower_statements([instances for instances in live if instances.statement.stochastic])
-        raise_together(self._errors)
+        self.stochastic = [instances for instances in live if instances.statement.stochastic]
+        self._lower_statements(self.stochastic)
+        raise_together([*self._errors, *self._continuous_indices()])
         self.dependence = self._find_roles()
         self._condition()
         raise_together(self._errors)
@@ -97,6 +99,17 @@ class Graph:
                 if nodes.censored:
                     self.constraints.append(nodes.confinement())
                 self.warnings += checks.slips(nodes)
+
+    def _continuous_indices(self) -> Iterator[ModelError]:
+        """An index that moves smoothly with a continuous node is almost never whole."""
+        for index, span in self.definitions.random_indices:
+            found = list(influences(index))
+            rough = join([cells.ravel() for cells, is_smooth in found if not is_smooth])
+            cells = np.setdiff1d(join([cells.ravel() for cells, _ in found]), rough)
+            if cells.size and self.memory.continuous[cells].all():
+                name = self.memory.name(int(cells[0]))
+                hint = f"give it a discrete distribution such as dcat, or index by round({name})"
+                yield ModelError(f"{name} is continuous, so it cannot be an index", span, hint)
 
     def _add_nodes(self, instances: Instances, observed: bool) -> None:
         nodes = Nodes(instances, self._lowering(instances), observed)
@@ -184,7 +197,14 @@ class Graph:
         if not self.memory.known[cell]:
             return ModelError(f"{name} cannot lie within its bounds", span)
         message = f"{name} is {value}, which no value of its parents can explain"
-        return ModelError(message, span, "compare it with the data and the ranges of the priors")
+        instances = next(one for one in self.stochastic if cell in one.cells.items)
+        scope = instances.scope.take(instances.cells.owners[instances.cells.items == cell])
+        call = instances.statement.value
+        sources = origin(children(call), Lowering(scope, self.library), self.computed)
+        advice = "compare it with the data and the ranges of the priors"
+        if isinstance(call, Call) and call.function == "dinterval":
+            advice = "dinterval(t, c) counts the cut points below t: 0 means t <= c, 1 means t > c"
+        return ModelError(message, span, "; ".join(filter(None, (sources, advice))))
 
     def deviance(self, span: Span) -> Variable:
         """Define the variable: -2 times the log density of the observed nodes."""

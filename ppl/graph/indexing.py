@@ -13,7 +13,7 @@ from ppl.expr.ragged import group, starts_of
 from ppl.expr.simplify import op
 from ppl.expr.walk import take
 from ppl.graph.arrays import NotConstant, pick_cell, whole_numbers
-from ppl.graph.memory import Variable, cell_name
+from ppl.graph.memory import Variable, cell_name, check_size
 from ppl.graph.scope import Scope
 from ppl.graph.value import Choice, ShapeError, Value, align, cells_of, cellwise, uniform
 
@@ -63,6 +63,7 @@ def _select(frame: Value, origin: np.ndarray, axes: list[_Axis]) -> Selection:
     order = [axis for axis in axes if not axis.is_random] + random
     counts = [axis.length if axis.is_random else axis.sizes for axis in order]
     lengths = tuple(counts[: len(order) - len(random)]) or (np.ones_like(origin),)
+    check_size(math.prod(float(count.min()) for count in counts))  # integers could wrap around
     cells = math.prod(counts, start=np.ones_like(origin))
     if (cells == 1).all():
         rows = which = first = np.arange(frame.rows)
@@ -135,6 +136,9 @@ def select_cells(scope: Scope, variable: Variable, indices: Indices | None) -> S
     if any(index is not None and (index.sizes == 0).any() for index in indices):
         hint = "a range a:b is empty when b < a; only a loop may have such a range"
         raise ShapeError(f"an index of {name} is an empty range", hint)
+    scope.definitions.random_indices += [
+        (index.expr, scope.span) for index in indices if index is not None and not index.is_constant
+    ]
     selection = _select(frame, column(variable.base, frame.rows), axes)
     if selection.outside.any():
         raise _outside_error(variable, shape, selection)
@@ -159,7 +163,7 @@ def _outside_error(variable: Variable, shape: tuple[int, ...], selection: Select
     size = " by ".join(map(str, shape)) if len(shape) > 1 else f"of length {shape[0]}"
     hint = "compare the loop's range, and any index in the data, with the size of the array"
     if min(index) < 1:
-        hint = "indices count from 1; if the data count from 0, add 1 to them"
+        hint = "indices count from 1: start the loop later, or add 1 to data that count from 0"
     elif len(shape) > 1 and all(u <= s for u, s in zip(used, shape[::-1], strict=True)):
         needs = " by ".join(map(str, used))
         hint = f"{variable.name} looks transposed: the model reads it as {needs}"

@@ -38,7 +38,7 @@ def located(span: Span) -> Iterator[None]:
     except ShapeError as error:
         raise ModelError(str(error), span, error.hint) from None
     except TooLarge as error:
-        raise ModelError(str(error), span, "check the ranges of the loops and indices") from None
+        raise ModelError(error.message, span, error.hint) from None
 
 
 def check_defined(memory: Memory, cells: np.ndarray, span: Span) -> None:
@@ -46,7 +46,7 @@ def check_defined(memory: Memory, cells: np.ndarray, span: Span) -> None:
     holes = ~(memory.known[cells] | memory.defined[cells])
     if holes.any():
         name, others = memory.name(int(cells[holes.argmax()])), len(np.unique(cells[holes])) - 1
-        more = f" (and {others:,} more cells read here)" if others else ""
+        more = f" (and {others:,} more)" if others else ""
         message = f"{name}{more} is missing from the data, and the model does not define it"
         hint = "supply it, leave out what reads it, or give it a distribution so that it is sampled"
         raise ModelError(message, span, hint)

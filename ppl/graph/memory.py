@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppl.errors import ModelError
 from ppl.expr.nodes import Cell, Data, Expr
 from ppl.expr.ragged import Ragged
 from ppl.expr.text import atom
@@ -15,16 +16,15 @@ from ppl.expr.text import atom
 MOST_CELLS = 100_000_000
 
 
-class TooLarge(Exception):
-    """More cells or instances than MOST_CELLS. Whoever knows the place reports it."""
-
-    def __init__(self, count: float) -> None:
-        super().__init__(f"this needs {count:,.0f} cells, and the limit is {MOST_CELLS:,}")
+class TooLarge(ModelError):
+    """More cells, instances or links than MOST_CELLS. Whoever knows the place adds it."""
 
 
-def check_size(count: float) -> None:
+def check_size(count: float, what: str = "cells") -> None:
     if not count <= MOST_CELLS:
-        raise TooLarge(count)
+        shown = f"{count:,.0f}" if count < 1e15 else f"{min(count, 1e300):.3g}"
+        message = f"this needs {shown} {what}, and the limit is {MOST_CELLS:,}"
+        raise TooLarge(message, hint="check the ranges of the loops and indices")
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,8 @@ class Memory:
         return np.arange(base, self.size)
 
     def add_variable(self, name: str, shape: tuple[int, ...]) -> Variable:
+        check_size(math.prod(shape))
+        check_size(self.size + math.prod(shape), "cells with those of the other variables")
         variable = self.variables[name] = Variable(name, shape, self.size)
         self.allocate(variable.size)
         self._in_order.append(variable)
@@ -181,6 +183,11 @@ class Memory:
         position = bisect.bisect_right(self._in_order, address, key=lambda v: v.base) - 1
         variable = self._in_order[position] if position >= 0 else None
         return variable if variable and address < variable.base + variable.size else None
+
+    def are_named(self, cells: np.ndarray) -> np.ndarray:
+        """Whether each cell belongs to a variable."""
+        edges = [edge for v in self._in_order for edge in (v.base, v.base + v.size)]
+        return np.searchsorted(edges, cells, side="right") % 2 == 1
 
     def name(self, *addresses: int) -> str:
         """A cell as the user writes it, or the box around several cells of one variable."""

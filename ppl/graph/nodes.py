@@ -11,11 +11,10 @@ from ppl.expr.bounds import TINY, Bounds
 from ppl.expr.nodes import INFINITY, NAN, ZERO, Cell, Data, Expr, Num, column
 from ppl.expr.ragged import Ragged, join
 from ppl.expr.simplify import op
-from ppl.expr.walk import reads
 from ppl.graph.arrays import combine
 from ppl.graph.law import unbounded
 from ppl.graph.lower import Lowering, located
-from ppl.graph.plates import Factor, Pairs
+from ppl.graph.plates import Factor, Pairs, links
 from ppl.graph.statements import bounds_of, law_of, target_of
 from ppl.graph.unroll import Instances
 from ppl.graph.value import Value, align, broadcast, cellwise, uniform
@@ -91,7 +90,7 @@ class Nodes:
         _ = self._parents
 
     def reads(self, among: np.ndarray) -> Pairs:
-        pairs = [reads(parent, self.size, among) for parent in self._parents]
+        pairs = [links(parent, self.size, among) for parent in self._parents]
         return join([rows for rows, _ in pairs]), join([cells for _, cells in pairs])
 
     def per_cell(self, value: Value) -> Expr:

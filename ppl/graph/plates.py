@@ -8,14 +8,23 @@ from typing import Protocol
 import numpy as np
 
 from ppl.errors import Span
-from ppl.expr.nodes import Expr
+from ppl.expr.nodes import Expr, Nested
 from ppl.expr.ragged import NO_ROWS, Ragged
-from ppl.expr.walk import reads, take
+from ppl.expr.walk import nodes, reads, take, touches
+from ppl.graph.memory import MOST_CELLS, check_size
 from ppl.jit import Routine
-from ppl.kernels.procedure_calls import call_adjoint, call_procedure
+from ppl.kernels.procedure_calls import call_procedure
 from ppl.kernels.procedures import PROCEDURES
 
 Pairs = tuple[np.ndarray, np.ndarray]  # rows, and the cells that go with them
+
+
+def links(expr: Expr, size: int, among: np.ndarray) -> Pairs:
+    """What each row reads. A random index reads every cell that it can reach."""
+    for node in nodes(expr, deep=True):
+        if isinstance(node, Nested) and node.count.sum() > MOST_CELLS and touches(node.body, among):
+            check_size(node.count.sum(), "links from nodes to the cells that they may read")
+    return reads(expr, size, among)
 
 
 class Plate(Protocol):
@@ -48,7 +57,7 @@ class Stored:
         return np.arange(self.size), self.cells
 
     def reads(self, among: np.ndarray) -> Pairs:
-        return reads(self.expr, self.size, among)
+        return links(self.expr, self.size, among)
 
     def take(self, rows: np.ndarray) -> Stored:
         if len(rows) == self.size:
@@ -84,16 +93,10 @@ class Applied:
         return self.inputs.owners[hit], self.inputs.items[hit]
 
     def routine(self) -> Routine:
-        return Routine(call_procedure, PROCEDURES[self.name].kernel, *self._arguments())
-
-    def adjoint(self, slopes: int) -> Routine:
-        """Pass the slopes of the outputs back to the inputs. A cell's is `slopes` cells on."""
-        return Routine(call_adjoint, PROCEDURES[self.name].adjoint, *self._arguments(), slopes)
-
-    def _arguments(self) -> tuple:
         inputs, outputs = self.inputs, self.outputs
         tables = inputs.offsets, inputs.items, outputs.offsets, outputs.items, self.sizes.ravel()
-        return (*tables, self.sizes.shape[1], self.scratch)
+        kernel = PROCEDURES[self.name].kernel
+        return Routine(call_procedure, kernel, *tables, self.sizes.shape[1], self.scratch)
 
 
 Definition = Stored | Applied
@@ -115,7 +118,7 @@ class Factor:
         return NO_ROWS, NO_ROWS
 
     def reads(self, among: np.ndarray) -> Pairs:
-        return reads(self.expr, self.size, among)
+        return links(self.expr, self.size, among)
 
     def take(self, rows: np.ndarray) -> Factor:
         if len(rows) == self.size:

@@ -5,7 +5,6 @@ Each of the three may need the others, so they are tried in rounds until nothing
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from ppl.graph.dependence import Dependence, needs_first
 from ppl.graph.folding import fold
 from ppl.graph.indexing import select_cells
 from ppl.graph.lower import SHAPE_FUNCTIONS, Lowering, NoShapeYet, check_defined, located
-from ppl.graph.memory import Memory, check_size
+from ppl.graph.memory import Memory
 from ppl.graph.names import distribution_of, variables_read
 from ppl.graph.plates import Stored
 from ppl.graph.scope import Scope
@@ -33,6 +32,14 @@ from ppl.graph.value import Value, cells_of
 from ppl.syntax import Library, children
 from ppl.syntax.tree import Call, Declaration, Index, Loop, Name, Node, Statement
 from ppl.syntax.walk import postorder
+
+_WAY_ROUND_A_SIZE = (
+    "use the largest size that is possible, and switch the extra terms off with step()"
+)
+_WAYS_ROUND = {
+    "an index on the left": "define every cell, and move the random index to the right side",
+    "a vector of indices": "index one cell at a time, in a loop",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +95,7 @@ class Unroller:
         raise_together(list(self._overlaps()))
 
     def check_complete(self) -> None:
-        """Every cell of a data block must have been computed."""
+        """Every cell of a data block must have been computed. NaN would pass for missing."""
         definitions, check = Definitions(self.memory), partial(check_defined, self.memory)
         for statement, instances in self.instances.items():
             if not self.memory.known[instances.cells.items].all():
@@ -98,6 +105,14 @@ class Unroller:
                 expr = fitted(self._right_side(statement, lowering), statement, lowering).flat()
                 definitions.add(Stored(instances.cells.items, expr, statement.span))
         _ = Dependence(definitions.plates, self.memory).order  # with no hole, a cycle is to blame
+        for statement, instances in self.instances.items():
+            cells = instances.cells.items
+            if (undefined := np.isnan(self.memory.values[cells])).any():
+                message = f"{self.memory.name(int(cells[undefined.argmax()]))} is not a number"
+                hint = (
+                    "look for an invalid parameter, 0 / 0, or the log or root of a negative number"
+                )
+                raise ModelError(message, statement.span, hint)
 
     def _needs(self, name: str, uses: dict[Statement, list[str]]) -> Iterator[str]:
         for size in self._declared[name].sizes if name in self._declared else ():
@@ -196,8 +211,7 @@ class Unroller:
         elif name not in self.memory.variables and name in self._defining:
             shape = self._inferred_shape(self._defining[name])
             with located(self._defining[name][0].span):
-                check_size(math.prod(shape))
-            self.memory.add_variable(name, shape)
+                self.memory.add_variable(name, shape)
         elif name not in self.memory.variables:
             self.memory.add_variable(name, ())
 
@@ -208,7 +222,6 @@ class Unroller:
         for size in sizes:
             require_scalar(size, "a size")
         shape = tuple(max(int(whole_numbers(size, "a size")[0]), 0) for size in sizes)
-        check_size(math.prod(shape))
         given = self.memory.variables.get(name) or self.memory.add_variable(name, shape)
         if [n for n in given.shape if n != 1] != [n for n in shape if n != 1]:
             declared, actual = (" by ".join(map(str, s or (1,))) for s in (shape, given.shape))
@@ -228,7 +241,9 @@ class Unroller:
         for statement, target, lowering in indexed:
             if len(target.indices) != len(shape):
                 message = f"{statement.name} has another number of indices at {indexed[0][0].span}"
-                raise ModelError(message, target.span)
+                raise ModelError(
+                    message, target.span, "give it one index for each axis, everywhere"
+                )
             with _waits(target.span):
                 for axis, index in enumerate(lowering.indices(target)):
                     if index is not None:
@@ -294,9 +309,8 @@ class Unroller:
             return lowering(statement.value)
         law = law_of(statement, lowering)
         if law.has("improper") or not law.can_draw:
-            raise ModelError(
-                f"a data block cannot draw from {law.distribution.name}", statement.span
-            )
+            message = f"a data block cannot draw from {law.distribution.name}"
+            raise ModelError(message, statement.span, "use a proper distribution that has a draw")
         return law.draw(*bounds_of(statement, lowering))
 
     def _assume_scalar(self) -> bool:
@@ -337,9 +351,11 @@ class Unroller:
                 if name in self._data and not statement.stochastic and self.given[cells].any():
                     cell = int(cells[self.given[cells].argmax()])
                     origin, value = self._data[name].origin, self.memory.values[cell]
-                    message = f"{self.memory.name(cell)} is computed here, but {origin} sets it to {value:.10g}"
+                    given = f"its value in {origin} is {value:.10g}"
+                    message = f"{self.memory.name(cell)} is computed here, but {given}"
                     hint = (
-                        f"remove {name} from the data, or make that cell NA; only ~ can be observed"
+                        f"only ~ can be observed: remove {name} from the data, make that cell NA, "
+                        "or give the result a new name"
                     )
                     yield ModelError(message, statement.target.span, hint)
 
@@ -368,8 +384,7 @@ def not_constant_error(reason: NotConstant, span: Span, definitions: Definitions
             f"{reason.what} needs {name}, which has no value", span, "give it in the data"
         )
     message = f"{reason.what} must be constant, but depends on {name or 'an unknown'}, which is not"
-    hint = "use the largest size that is possible, and switch the extra terms off with step()"
-    return ModelError(message, span, hint)
+    return ModelError(message, span, _WAYS_ROUND.get(reason.what, _WAY_ROUND_A_SIZE))
 
 
 class _Waiting(Exception):
