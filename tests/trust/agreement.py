@@ -1,0 +1,113 @@
+"""Whether compiled chains agree with the reference, to within Monte Carlo error.
+
+The reference weights independent draws from the prior by their likelihood. With no data, and no
+rule that takes nodes out of the chain, this is Geweke's (2004) test: the chain alternates between
+parameters and outcomes, and must keep the joint distribution that the prior draws have.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+from ppl import Model
+from ppl.results.diagnostics import standard_error
+
+SUSPICIOUS, CERTAIN = 4.0, 5.0  # standard errors, in a first run and in a longer one
+LONGER = 12
+LEAST_ERROR = 0.001  # covers values so rare that a chain has not met them
+LEAST_EFFECTIVE = 150  # weighted draws; with fewer, their error is itself unreliable
+DRAWS, PRIOR_DRAWS = 1000, 20_000
+
+
+@dataclass
+class Estimate:
+    means: np.ndarray
+    errors: np.ndarray
+
+    def distances(self, other):
+        return np.abs(self.means - other.means) / (
+            np.hypot(self.errors, other.errors) + LEAST_ERROR
+        )
+
+
+class Features:
+    """Bounded functions of a state: locations, spreads, products, and the log likelihood."""
+
+    def __init__(self, reference, states):
+        self.reference = reference
+        values = self._values(states)
+        self.centre = np.median(values, axis=1, keepdims=True)
+        self.scale = np.abs(values - self.centre).mean(axis=1, keepdims=True) + 1e-6
+        names = [f"{name}{list(index)}" for name, index in states] + ["the log likelihood"]
+        products = [f"{a} times {b}" for a, b in zip(names, np.roll(names, 1), strict=True)]
+        self.names = [*names, *(f"the spread of {name}" for name in names), *products]
+
+    def _values(self, states):
+        return np.array(
+            np.broadcast_arrays(*states.values(), self.reference.log_likelihood(states))
+        )
+
+    def __call__(self, states):
+        scores = np.nan_to_num(np.tanh((self._values(states) - self.centre) / self.scale))
+        return np.concatenate([scores, scores**2, scores * np.roll(scores, 1, axis=0)])
+
+
+def sample(text, data, reference, **options):
+    """A fit, and its draws as states. Every one must be possible, and have the right deviance."""
+    monitor = [*dict.fromkeys(name for name, _ in reference.unknowns), "deviance"]
+    with warnings.catch_warnings(action="ignore"):
+        fit = Model(text).sample(data, monitor=monitor, cores=1, **options)
+    states = {
+        (name, index): fit[name][(..., *(k - 1 for k in index))].ravel()
+        for name, index in reference.unknowns
+    }
+    some = {cell: values[::50] for cell, values in states.items()}
+    assert np.isfinite(reference.log_density(some)).all(), "a draw is impossible"
+    deviance = -2 * reference.log_likelihood(some).squeeze()
+    assert_allclose(fit["deviance"].ravel()[::50], deviance, 1e-6, 1e-6, err_msg="deviance")
+    return fit, states
+
+
+def weighted_estimate(reference, features, count, seed):
+    """None if the data are too informative for draws from the prior."""
+    states, log_weights = reference.simulate(count, np.random.default_rng(seed))
+    weights = np.exp(log_weights - log_weights.max(initial=-1e300))
+    if weights.sum() ** 2 <= LEAST_EFFECTIVE * (weights @ weights):
+        return None
+    weights /= weights.sum()
+    kept = weights > 1e-4 / count
+    values = features({cell: values[kept] for cell, values in states.items()})
+    means = values @ weights[kept]
+    return Estimate(means, np.sqrt(np.square(values - means[:, None]) @ weights[kept] ** 2))
+
+
+def _compare(text, data, reference, runs, length, seed):
+    """The greatest distance and where it lies, the fits, and whether the reference took part."""
+    estimates, fits, features = {}, [], None
+    for options in runs:
+        fit, states = sample(text, data, reference, draws=length * DRAWS, seed=seed, **options)
+        features = features or Features(reference, states)
+        values = features(states).reshape(-1, fit.chains, fit.draws)
+        estimates[str(options)] = Estimate(
+            values.mean((1, 2)), np.nan_to_num(standard_error(values))
+        )
+        fits.append(fit)
+    truth = weighted_estimate(reference, features, length * PRIOR_DRAWS, seed)
+    assert truth or len(runs) > 1, "the data are too informative for the reference"
+    standard = ("the reference", truth) if truth else estimates.popitem()
+    distances = {name: one.distances(standard[1]) for name, one in estimates.items()}
+    name = max(distances, key=lambda name: distances[name].max())
+    where = f"{name} and {standard[0]} differ in {features.names[distances[name].argmax()]}"
+    return distances[name].max(), where, fits, bool(truth)
+
+
+@np.errstate(all="ignore")
+def check(text, data, reference, runs, seed=1):
+    """Sample with each set of options. Failing the reference, the last run is the standard."""
+    distance, where, fits, is_exact = _compare(text, data, reference, runs, 1, seed)
+    if distance > SUSPICIOUS:
+        distance, where, *_ = _compare(text, data, reference, runs, LONGER, seed + 1)
+        assert distance < CERTAIN, f"{where}, by {distance:.1f} standard errors"
+    return fits, is_exact

@@ -1,0 +1,531 @@
+"""Random valid models with data, as a function of a seed.
+
+A model grows from its likelihood towards its priors, by filling in templates. `$real` is a
+reference to a real variable, old or new, and `$Real` is any real expression; likewise for the
+other kinds. `$reals` is a vector, and `$same` repeats the last reference. The templates hold each
+pattern that the planner looks for, beside forms that only resemble it.
+"""
+
+import random
+import re
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from trust.reference import Reference
+
+EXPRESSIONS = {
+    "real": [
+        *["$real", "$real + $real * $x", "$real + $real"] * 4,
+        "$c * $real - $x",
+        "($real - $real) / $w",
+        "$real * $real",
+        "$real * $x + $same",
+        "$real + 0.3 * $same * $same",
+        "$real + 0.2 * pow($real, 2)",
+        "$real * $binary",
+        "ifelse($binary, $Real, $Real)",
+        "ifelse($real > $x, $same, $c)",
+        "$real + $real * step($x - $real)",
+        "$real - mean($reals)",
+        "0.5 * sum($reals)",
+        "inprod($reals, $xs)",
+        "$xs %*% $reals",
+        "0.3 * ($reals %*% $matrix %*% $xs)",
+        "0.3 * sum($reals * $reals)",
+        "inprod($simplex, $reals)",
+        "0.2 * $label",
+        "$real * equals($label, 2)",
+        "max($reals)",
+        "0.5 * prod($reals)",
+        "ranked($reals, 2)",
+        "min($real, $Real)",
+        "tanh($Real)",
+        "sin($real) + $real",
+        "log($Positive)",
+        "logit($Unit)",
+        "$real / sqrt($positive)",
+        "$real * $positive",
+        "$c * $positive",
+        "$unit - $x",
+        "0.3 * $count",
+        "round($real)",
+        "-$real",
+    ],
+    "positive": [
+        *["$positive", "$positive * $w"] * 6,
+        *["exp(0.5 * $Real)", "1 / ($positive * $same)", "pow($positive, -2)"] * 2,
+        "$positive * $positive",
+        "$positive + $w",
+        "$positive / $w",
+        "$w / $positive",
+        "$positive * $same",
+        "sqrt($positive)",
+        "pow($positive, $unit)",
+        "pow($w, $real)",
+        "$positive * exp(0.3 * $real)",
+        "ifelse($binary, $positive, $w)",
+        "$positive * (1 + $binary)",
+        "sum($positives) / 3",
+        "0.5 + abs($real)",
+        "0.5 + sd($reals)",
+        "2 * $unit",
+        "log(1 + exp($real))",
+    ],
+    "unit": [
+        *["$unit"] * 6,
+        *["ilogit($Real)"] * 3,
+        "1 - $unit",
+        "$unit * $unit",
+        "$unit * $same",
+        "0.8 * $unit",
+        "0.1 + 0.8 * $unit",
+        "phi(0.5 * $Real)",
+        "icloglog(0.3 * $Real)",
+        "1 / (1 + exp(-$Real))",
+        "1 - exp(-$positive * $w)",
+        "1 - pow(1 - $unit, 1 + $count)",
+        "$positive / (1 + $same)",
+        "ifelse($binary, $unit, $unit)",
+        "$binary * $unit + (1 - $same) * 0.3",
+    ],
+    "binary": ["$binary", "1 - $binary", "$binary * $binary", "step($real)", "$count > 1"],
+    "count": ["$count", "$count + $binary", "trunc(2 * $unit)"],
+}
+LAWS = {
+    "real": [
+        *["dnorm($Real, $Positive)"] * 12,
+        "dnorm($Real, $Positive) T(-1, )",
+        "dnorm($Real, $Positive) T(-1.5, 2)",
+        "dnorm($Real, $w) T(, 1 + $positive)",
+        "dnorm($x, $w) I(-1, )",
+        "dnorm($real / sqrt($positive), $same)",
+        "dt($Real, $Positive, 5)",
+        "dlogis($Real, 1 + $Positive)",
+        "dlogis($Real, 2) T(-2, 2)",
+        "ddexp($Real, 1 + $Positive)",
+        "dunif(-2, 1 + $positive)",
+        "dunif($real - 1, $same + 2)",
+    ],
+    "positive": [
+        *["dgamma(4, 4 * $Positive)"] * 7,
+        "dgamma(2 + $Positive, 3)",
+        "dgamma(3 + $positive, 3 * $same)",
+        "dgamma(3, 2 * $Positive) T(0.4, 3)",
+        "dexp($Positive) T(0.2, )",
+        "dexp($Positive)",
+        "dlnorm(0.3 * $Real, 4 * $Positive)",
+        "dweib(2 + $Unit, $Positive)",
+        "dunif(0.4, 2)",
+        "dunif(0.3, 1 + $positive)",
+        "dnorm($Real, 1) T(0.3, )",
+        "dpar(4 + $Positive, 0.6)",
+        "dchisqr(3) T(0.3, 4)",
+    ],
+    "unit": [
+        *["dbeta(1 + $Positive, 2)", "dbeta(2, 3)"] * 2,
+        "dunif(0, 1)",
+        "dunif(0.2, 0.9)",
+        "dbeta(2, 1 + $Positive) T(0.3, )",
+        "dbeta(1 + 3 * $unit, 4 - 3 * $same)",
+    ],
+    "binary": [*["dbern($Unit)"] * 4, "dbern($binary * $Unit)", "dbin($Unit, 1)"],
+    "count": [
+        *["dpois($Positive)", "dbin($Unit, $n)"] * 3,
+        "dpois($binary * $Positive)",
+        "dbin($Unit, $count)",
+        "dnegbin(0.3 + 0.6 * $Unit, 1 + $Positive)",
+        "dpois($Positive) T(1, 4)",
+        "dbin($Unit, 4) T(1, )",
+    ],
+    "label": [*["dcat($simplex)"] * 3, "dcat($weights)"],
+}
+#: Likelihoods over `i`, each with the latent structure that some rule is made for.
+CLASSICS = [
+    "dnorm($component, $Positive)",
+    "dnorm($real + $series, $Positive)",
+    "dnorm(0, exp(-$series))",
+    "dnorm($real + $real * $x, $positive)",
+    "dpois(exp(0.5 * $series))",
+    "dpois(exp(0.5 * $effect))",
+    "dbin(ilogit($real + $effect), $n)",
+    "dbern(ilogit($real + $effect))",
+    "dbern($alive * $Unit)",
+    "dbern(ilogit($real + $real * $flag))",
+]
+#: Some states give these an invalid parameter or index, and so have no density.
+HAZARDS = [
+    "dbern($unit + 0.3 * $real)",
+    "dpois($positive + $real * $x)",
+    "dnorm($real, 1 + $real)",
+    "dnorm($stray, 1)",
+]
+CONSTANTS = {"real": "$x", "positive": "$w", "unit": "0.4", "binary": "$flag", "count": "$n"}
+LINKS = {"positive": ("log", "0.4 * $Real"), "unit": ("logit", "$Real")}
+LARGEST = 200  # of the values in a simulated state
+
+
+@dataclass(frozen=True)
+class Line:
+    """A statement. Braces on its right side mark the subexpressions that may be given a name."""
+
+    loops: tuple  # of (counter, first, last)
+    left: str
+    relation: str
+    right: str
+
+
+def render(lines):
+    text = ["model {"]
+    for loops, group in groupby(lines, lambda line: line.loops):
+        head = "".join(f"for ({counter} in {first}:{last}) {{ " for counter, first, last in loops)
+        body = "\n    ".join(f"{line.left} {line.relation} {line.right}" for line in group)
+        text.append(f"  {head}{body.translate(str.maketrans('{}', '()'))}{' }' * len(loops)}")
+    return "\n".join([*text, "}"])
+
+
+@dataclass(frozen=True)
+class Case:
+    lines: list
+    data: dict
+    reference: Reference
+    states: dict  # draws from the prior; the first made the data
+
+    @property
+    def text(self):
+        return render(self.lines)
+
+    def __str__(self):
+        return f"{self.text}\n{ ({name: np.asarray(v).tolist() for name, v in self.data.items()}) }"
+
+
+class Author:
+    """Writes one model. A context maps each counter in scope to the axis that it stays within."""
+
+    def __init__(self, chance, budget):
+        self.chance, self.budget = chance, budget
+        self.sizes = {
+            "N": chance.randint(4, 6),
+            "G": chance.randint(2, 3),
+            "K": chance.randint(2, 3),
+        }
+        self.data, self.lines, self.count = dict(self.sizes), [], 0
+        self.pool = []  # of (name, kind, axes); each is complete, so no cycle can form
+        self.observed = {}  # for each name, the share of its nodes that are missing
+
+    def maybe(self, probability):
+        return self.chance.random() < probability
+
+    def fresh(self, stem):
+        self.count += 1
+        return f"{stem}{self.count}"
+
+    def table(self, stem, axes, value):
+        shape = [self.sizes[axis] for axis in axes]
+        name = self.fresh(stem)
+        self.data[name] = np.reshape([value() for _ in range(int(np.prod(shape)))], shape)
+        return name
+
+    def covariate(self, stem, context, value, more=()):
+        counters = [counter for counter in context if self.maybe(0.8)]
+        if not (counters or more):
+            return f"({value()})"
+        name = self.table(stem, [*(context[counter] for counter in counters), *more], value)
+        return f"{name}[{', '.join([*counters, *[''] * len(more)])}]"
+
+    def add(self, axes, left, relation, template, loops=None, **words):
+        context = dict(zip("ij", axes, strict=False))
+        loops = loops or tuple((counter, "1", axis) for counter, axis in context.items())
+        right = self.fill(template, context, words)
+        self.lines.append(Line(loops, left, relation, right))
+
+    def fill(self, template, context, words=None):
+        words, chance = dict(words or {}), self.chance
+        axis = words.get("axis") or chance.choice("GK")
+
+        def word(match):
+            name = match[1]
+            if name in words:
+                return words[name]
+            if name[0].isupper():
+                return self.expression(name.lower(), context)
+            if name in CONSTANTS:
+                words["same"] = self.reference(name, context)
+                return words["same"]
+            if name in ("reals", "positives"):
+                return self.vector(
+                    name[:-1], axis, context, template.count("$") == 1 and "sum" in template
+                )
+            if name == "xs":
+                return self.covariate("X", context, lambda: round(chance.uniform(-1, 1), 2), [axis])
+            if name in numbers:
+                return self.covariate(name, context if name != "c" else {}, numbers[name])
+            return getattr(self, name)(context, axis)
+
+        numbers = {
+            "c": lambda: chance.choice([-1, -0.6, 0.5, 1, 1.5]),
+            "x": lambda: chance.choice([0, *[round(chance.uniform(-1, 1), 2)] * 7]),
+            "w": lambda: chance.choice([1, *[round(chance.uniform(0.5, 2), 2)] * 5]),
+            "n": lambda: chance.randint(0, 4),
+            "flag": lambda: chance.randint(0, 1),
+        }
+        return re.sub(r"\$(\w+)", word, template)
+
+    def expression(self, kind, context):
+        self.budget -= 0.3
+        if self.budget < 0 and self.maybe(0.7):
+            return self.fill(CONSTANTS[kind], context)
+        template = self.chance.choice(EXPRESSIONS[kind]) if self.budget > 0 else f"${kind}"
+        return f"{{{self.fill(template, context)}}}"
+
+    def index(self, axis, context):
+        """Any way to choose a cell of an axis."""
+        chance, size = self.chance, self.sizes[axis]
+        own = [counter for counter in context if context[counter] == axis]
+        if own and self.maybe(0.85):
+            return own[-1] if self.maybe(0.9) else f"{axis} + 1 - {own[-1]}"
+        if axis != "N" and self.budget > 0 and self.maybe(0.25):
+            return self.reference(f"label {axis}", context)
+        if not context or self.maybe(0.1):
+            return str(chance.randint(1, size))
+        through = context[chance.choice([*context])] if self.maybe(0.85) else "G"
+        name = self.table("g", [through], lambda: chance.randint(1, size))
+        return f"{name}[{self.index(through, context)}]"
+
+    def find(self, kind, axes=None):
+        """An old variable, if one fits and chance or the budget says so."""
+        old = [v for v in self.pool if v[1] == kind and axes in (None, v[2])]
+        return self.chance.choice(old) if old and (self.budget <= 0 or self.maybe(0.3)) else None
+
+    def reference(self, kind, context):
+        found = self.find(kind)
+        if not found and self.budget < -1 and kind in CONSTANTS:
+            return self.fill(CONSTANTS[kind], context)
+        shapes = [(), (), (), ("G",), ("K",), tuple(context.values())] if context else [()]
+        is_discrete = kind not in ("real", "positive", "unit")
+        shapes += [("G", "K")] * self.maybe(0.4)
+        shapes += [tuple(context.values())[:1]] * 5 * is_discrete
+        name, _, axes = found or self.variable(kind, self.chance.choice(shapes))
+        return _indexed(name, [self.index(axis, context) for axis in axes])
+
+    def vector(self, kind, axis, context, ragged=False):
+        axes = (axis,) if self.maybe(0.85) else ("G", axis)
+        name = (self.find(kind, axes) or self.variable(kind, axes))[0]
+        last = self.chance.choice(["", f"1:{axis}"])
+        if ragged and self.maybe(0.5):
+            ends = self.covariate("n", context, lambda: self.chance.randint(1, self.sizes[axis]))
+            last = f"1:{ends}"
+        return _indexed(name, [*(self.index(a, context) for a in axes[:-1]), last])
+
+    def variable(self, kind, axes):
+        self.budget -= 1
+        base, _, axis = kind.partition(" ")
+        name = self.fresh(base[0])
+        left = _indexed(name, "ij"[: len(axes)])
+        if base == "real" and axes and axes[-1] != "N" and self.maybe(0.2):
+            self.multinormal(name, axes)
+        elif axes and base in EXPRESSIONS and self.budget > 0 and self.maybe(0.25):
+            self.in_two_parts(name, base, axes)
+        elif base in EXPRESSIONS and self.budget > 0 and self.maybe(0.15):
+            link, template = LINKS.get(base, ("", f"${base.title()}"))
+            self.add(axes, f"{link}({left})" if link else left, "<-", template)
+        else:
+            self.add(axes, left, "~", self.chance.choice(LAWS[base]), axis=axis)
+            if axes and self.maybe(0.1):
+                self.observed[name] = 0.5
+        self.pool.append((name, kind, axes))
+        return self.pool[-1]
+
+    def in_two_parts(self, name, kind, axes, first=None, step=None):
+        """The first cell has its own statement, and each other may follow from the one before."""
+        steps = {
+            "real": [
+                ("~", "dnorm($unit * $before, $Positive)"),
+                ("~", "dnorm($before, 2 * $Positive)"),
+                ("<-", "0.5 * $before + $Real"),
+                ("<-", "tanh($before * $real) + $x"),
+            ],
+            "positive": [("<-", "sqrt($before) * $Positive"), ("~", "dgamma(4, 4 / $before)")],
+            "unit": [("<-", "$before * $Unit")],
+            "binary": [("~", "dbern(ifelse($before, $Unit, 0.3))")],
+            "count": [("~", "dbin($Unit, $before + 1)")],
+        }
+        own = [("~", self.chance.choice(LAWS[kind.split()[0]]))]
+        first = first or self.chance.choice([*own, ("<-", CONSTANTS[kind])])
+        step = step or self.chance.choice([*own, *steps[kind]])
+        *outer, last = "ij"[: len(axes)]
+        words = {"axis": kind.partition(" ")[2], "before": _indexed(name, [*outer, f"{last} - 1"])}
+        loops = (*((counter, "1", axes[0]) for counter in outer), (last, "2", axes[-1]))
+        self.add(axes[:-1], _indexed(name, [*outer, "1"]), *first, **words)
+        self.add(axes, _indexed(name, [*outer, last]), *step, loops, **words)
+
+    def multinormal(self, name, axes):
+        law = self.chance.choice(
+            [
+                *["dmnorm($reals, $precision)", "dmnorm($xs, $precision)"] * 3,
+                "dmnorm($xs, $positive * $precision)",
+                "dmnorm($reals + $xs, $precision + $matrix)",
+                "dmnorm.vcov($reals, inverse($precision))",
+                "dmnorm.vcov($xs, $precision)",
+            ]
+        )
+        law = law if self.budget > 0 else "dmnorm($xs, $matrix)"
+        left = _indexed(name, [*"i"[: len(axes) - 1], f"1:{axes[-1]}"])
+        self.add(axes[:-1], left, "~", law, axis=axes[-1])
+
+    def matrix(self, context, axis):
+        name = self.fresh("R")
+        self.data[name] = np.eye(self.sizes[axis]) + round(self.chance.uniform(-0.3, 0.6), 2)
+        return f"{name}[, ]"
+
+    def precision(self, context, axis):
+        if not (found := self.find("precision", (axis, axis))):
+            self.budget -= 1
+            found = self.fresh("P"), "precision", (axis, axis)
+            self.add((), f"{found[0]}[1:{axis}, 1:{axis}]", "~", "dwish(5 * $matrix, 6)", axis=axis)
+            self.pool.append(found)
+        return f"{found[0]}[, ]"
+
+    def label(self, context, axis):
+        return self.reference(f"label {axis}", context)
+
+    def weights(self, context, axis):
+        return self.vector("positive", axis, context)
+
+    def simplex(self, context, axis, row=None):
+        axes = (axis, axis) if row else self.chance.choice([(axis,), (axis,), ("G", axis)])
+        if not (found := self.find("simplex", axes)):
+            self.budget -= 1
+            found = self.fresh("q"), "simplex", axes
+            shapes = self.table("a", [axis], lambda: self.chance.choice([1, 1.5, 3]))
+            law = f"ddirch({shapes}[]{' + $positive' * self.maybe(0.15)})"
+            self.add(axes[:-1], _indexed(found[0], [*"i"[: len(axes) - 1], f"1:{axis}"]), "~", law)
+            self.pool.append(found)
+        return _indexed(found[0], [*(row or self.index(a, context) for a in axes[:-1]), ""])
+
+    def latent(self, kind, context, first, step=None):
+        """A new variable with a cell for each value of the counters, or of the first of them."""
+        counters = [*context][: self.chance.randint(1, len(context))]
+        name, axes = self.fresh("s"), tuple(context[counter] for counter in counters)
+        self.budget -= 1
+        if step:
+            self.in_two_parts(name, kind, axes, ("~", first), ("~", step))
+        else:
+            self.add(axes, _indexed(name, counters), "~", first, axis=kind.partition(" ")[2])
+        self.pool.append((name, kind, axes))
+        return _indexed(name, counters)
+
+    def series(self, context, axis):
+        steps = [
+            "dnorm($unit * $before, $positive)",
+            "dnorm($real + 0.6 * ($before - $same), 2 * $positive)",
+            "dnorm(tanh($before), 1 + $unit * abs($before))",
+            "dt(0.5 * $before, $positive, 6)",
+        ]
+        return self.latent("real", context, "dnorm(0, $w)", self.chance.choice(steps))
+
+    def effect(self, context, axis):
+        return self.latent("real", context, "dnorm($Real, $Positive)")
+
+    def alive(self, context, axis):
+        step = self.chance.choice([None, "dbern($before * $Unit)"])
+        return self.latent("binary", context, "dbern($Unit)", step)
+
+    def component(self, context, axis):
+        step = f"dcat({self.simplex({}, axis, '$before')})" if self.maybe(0.4) else None
+        label = self.latent(f"label {axis}", context, "dcat($simplex)", step)
+        return f"{self.variable('real', (axis,))[0]}[{label}]"
+
+    def stray(self, context, axis):
+        return f"{self.variable('real', (axis,))[0]}[1 + {self.reference('count', {})}]"
+
+    def likelihood(self):
+        chance, name = self.chance, self.fresh("y")
+        axes = chance.choice([("N",)] * 5 + [("G", "K"), ("N", "K"), ("G",)])
+        left, loops = _indexed(name, "ij"[: len(axes)]), None
+        kind, form = chance.choice([*LAWS, "real", "real", "count"]), chance.random()
+        self.observed[name] = chance.choice([0, 0, 0.25])
+        if len(axes) == 2 and self.maybe(0.5):
+            ends = self.table("n", axes[:1], lambda: chance.randint(0, self.sizes["K"]))
+            self.data[ends][0] = self.sizes["K"]
+            loops = (("i", "1", axes[0]), ("j", "1", f"{ends}[i]"))
+        if form < 0.5:
+            self.add(axes, left, "~", chance.choice(LAWS[kind]), loops)
+            self.pool += [(name, kind, axes)] * (not loops)
+        elif form < 0.78:
+            self.add(axes, left, "~", chance.choice(CLASSICS), loops)
+        elif form < 0.83:
+            self.multinormal(name, ("G", "K"))
+        elif form < 0.87:
+            shares = chance.choice(["$simplex", "$weights"])
+            self.add(("G",), f"{name}[i, 1:K]", "~", f"dmulti({shares}, 1 + $n)", axis="K")
+        elif form < 0.91:
+            self.observed[name] = 0
+            self.add(("G",), f"{name}[i]", "~", chance.choice(HAZARDS))
+        else:
+            self.indirect(name)
+
+    def indirect(self, name):
+        """Censoring, rounding and observed sums."""
+        hidden, other = self.fresh("t"), self.fresh("t")
+        kind, view = self.chance.choice(
+            [
+                ("real", "dinterval($t, $x)"),
+                ("positive", "dinterval($t, c(0.6, 1.2))"),
+                ("count", "dinterval($t, 1)"),
+                ("real", "dinterval($t, $real)"),
+                ("real", "dround($t, 0)"),
+                ("count", f"dsum($t, {other}[i])"),
+                ("real", None),
+            ]
+        )
+        law = self.chance.choice(LAWS[kind]) if view else "dnorm($Real, $Positive) I($x, )"
+        self.add(("G",), f"{hidden}[i]", "~", law)
+        if view:
+            self.add(("G",), f"{name}[i]", "~", view, t=f"{hidden}[i]")
+            self.observed[name] = 0
+        else:
+            del self.observed[name]
+        if view and other in view:
+            self.add(("G",), f"{other}[i]", "~", "dpois($Positive)")
+        elif view and "dinterval" in view:
+            self.observed[hidden] = 0.7
+        self.pool += [(hidden, kind, ("G",))] * self.maybe(0.3)
+
+
+def _indexed(name, indices):
+    return f"{name}[{', '.join(indices)}]" if indices else name
+
+
+def generate(seed, budgets=(1, 2, 3, 5)):
+    """A budget is about a number of variables. Drafts with extreme prior draws are passed over."""
+    chance, rng = random.Random(seed), np.random.default_rng(seed)
+    while True:
+        author = Author(chance, chance.choice(budgets))
+        author.likelihood()
+        if author.maybe(0.35):
+            author.budget = chance.choice([0, 0, 1])
+            author.likelihood()
+        reference = Reference(render(author.lines), author.data)
+        states, _ = reference.simulate(8, rng)
+        values = np.array([*states.values()])
+        sizes = np.abs(np.where(values == 0, 1, values))
+        (moderate,) = np.nonzero(((sizes < LARGEST) & (sizes > 1e-4)).all(0))
+        if len(moderate) >= 3:
+            states = dict(zip(states, values[:, moderate[:4]], strict=True))
+            data = _observations(author, reference, states)
+            reference.observe(data)
+            if states := {cell: states[cell] for cell in reference.unknowns}:
+                return Case(author.lines, author.data | data, reference, states)
+
+
+def _observations(author, reference, states):
+    data = {name: np.full(reference.shapes[name], np.nan) for name in author.observed}
+    for node in reference.nodes:
+        name = node.statement.name
+        if name in data and not author.maybe(author.observed[name]):
+            has_gap = "dmnorm" in node.statement.value.function and author.maybe(0.2)
+            for cell in node.cells[has_gap:]:
+                data[name][tuple(k - 1 for k in cell[1])] = states[cell][0]
+    return data
