@@ -9,6 +9,7 @@ import numpy as np
 from ppl.codegen.effects import Effect, Total, Write, adjoint
 from ppl.codegen.emit import Emitter
 from ppl.codegen.joint import parts_of
+from ppl.codegen.lean import lean, without_constants
 from ppl.codegen.stages import stages
 from ppl.codegen.work import Counted, Run, row_work
 from ppl.errors import Span
@@ -20,23 +21,6 @@ from ppl.graph.plates import Applied, Definition, Factor, Stored
 from ppl.jit import Generated, Routine
 from ppl.kernels.procedure_calls import call_adjoint
 from ppl.kernels.procedures import PROCEDURES
-
-
-def without_constants(density: Expr) -> Expr:
-    """A log density less the terms that nothing unknown affects."""
-
-    @memoised
-    def visit(node: Expr) -> Expr:
-        match node:
-            case Op("+" | "-" | "neg" as name, args):
-                return op(name, *map(visit, args))
-            case Op("inside" | "valid" as name, (condition, rest)):
-                return op(name, condition, visit(rest))
-            case Op("*", (factor, rest)) if isinstance(factor, Constant):
-                return factor * visit(rest)
-        return ZERO if isinstance(node, Constant) else node
-
-    return visit(density)
 
 
 class Code:
@@ -107,11 +91,11 @@ class Code:
     def _task(plate: Stored | Factor) -> tuple[list[Effect], str, Span]:
         if isinstance(plate, Stored):
             return (
-                [Write(Cell(part.cells), part.expr) for part in parts_of(plate)],
+                [Write(Cell(part.cells), lean(part.expr)) for part in parts_of(plate)],
                 "values",
                 plate.span,
             )
-        return [Total(without_constants(plate.expr))], "log density", plate.span
+        return [Total(lean(without_constants(plate.expr)))], "log density", plate.span
 
 
 class Adjoints:
@@ -128,7 +112,7 @@ class Adjoints:
         self._by_row: dict[Definition, Routine] = {}
 
     def of_factor(self, factor: Factor, with_value: bool = True) -> list[Run]:
-        density = without_constants(factor.expr)
+        density = lean(without_constants(factor.expr))
         effects = adjoint([(density, (ONE, False))], self._active, self._slope)
         effects += [Total(density)] * with_value
         return self.code.passes(factor.size, effects, "gradient", factor.span)
@@ -138,7 +122,7 @@ class Adjoints:
             return self._of_procedure(plate, first, last)
         if plate not in self._by_row:
             outputs = [
-                (part.expr, (Cell(self._slope[part.cells]), True)) for part in parts_of(plate)
+                (lean(part.expr), (Cell(self._slope[part.cells]), True)) for part in parts_of(plate)
             ]
             effects = adjoint(outputs, self._active, self._slope)
             recursive = self.code.is_recursive(plate)

@@ -18,6 +18,7 @@ from ppl.expr.nodes import (
     RANDOM,
     VARIES,
     Cell,
+    Data,
     Expr,
     Loop,
     Num,
@@ -68,14 +69,15 @@ def _sharer(size: int, tables: list[Stage], reserve: Reserve) -> Callable[[Expr]
         if not (node.has(COSTLY) and node.has(VARIES)):
             return node
         leaves = [n for n in nodes(node) if n.has(VARIES) and not isinstance(n, Op)]
-        if not node.has(RANDOM) and all(isinstance(leaf, Cell) for leaf in leaves):
-            key = frozenset(leaves)
-            if key not in groupings:
-                groupings[key] = group(
-                    *(leaf.addresses for leaf in leaves if isinstance(leaf, Cell))
-                )
+        cells = [leaf for leaf in leaves if isinstance(leaf, Cell)]
+        if cells and not node.has(RANDOM) and all(isinstance(leaf, Cell | Data) for leaf in leaves):
+            if (key := frozenset(cells)) not in groupings:
+                groupings[key] = group(*(cell.addresses for cell in cells))
             first, which = groupings[key]
-            if len(first) * LEAST_SHARING <= size:
+            columns = (leaf.values for leaf in leaves if isinstance(leaf, Data))
+            if len(first) * LEAST_SHARING <= size and all(
+                (c[first][which] == c).all() for c in columns
+            ):
                 table = reserve(len(first)) + np.arange(len(first))
                 tables.append((len(first), [Write(Cell(table), take(node, first))]))
                 return Cell(table[which])

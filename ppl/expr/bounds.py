@@ -17,6 +17,7 @@ from ppl.expr.nodes import (
     ZERO,
     Cell,
     Constant,
+    Data,
     Expr,
     Loop,
     Num,
@@ -27,7 +28,7 @@ from ppl.expr.nodes import (
 )
 from ppl.expr.primitives import PRIMITIVES
 from ppl.expr.simplify import compute, op
-from ppl.expr.walk import rewrite
+from ppl.expr.walk import nodes, rewrite
 
 TINY = float(np.finfo(float).tiny)
 INF = float("inf")
@@ -198,7 +199,7 @@ class Bounds:
     def _without_indicator(self, product: Expr) -> tuple[Expr, Expr] | None:
         """Write a product as (a 0/1 factor, the rest)."""
         match product:
-            case Op("*", (a, b)):
+            case Op("*" | "weigh", (a, b)):
                 for one, other in ((a, b), (b, a)):
                     if self.of(one).binary:
                         return one, other
@@ -228,6 +229,8 @@ class Bounds:
         return False
 
     def _log_complement(self, a: Expr) -> Expr:
+        if isinstance(a, Constant):
+            return op("log1p", -a)
         if split := self._without_indicator(a):
             return op("ifelse", split[0], self._log_complement(split[1]), 0)
         return op("ifelse", a, -INFINITY, 0) if self.of(a).binary else op("log", 1 - a)
@@ -253,9 +256,43 @@ class Bounds:
                 return c * a
             case Op("ifelse" | "piecewise", (condition, a, _)) if self.of(condition).lower > 0:
                 return a
+            case Op("*", (a, b)):
+                for factor, other in ((a, b), (b, a)):
+                    if self._may_be_zero(factor) and self._may_not_be_finite(other):
+                        return op("weigh", factor, other)
             case Op("-", (a, b)) if a is b and isinstance(a, Cell):
                 return ZERO
         return expr
+
+    def _may_be_zero(self, expr: Expr) -> bool:
+        """Other than on a null set."""
+        if isinstance(expr, Constant):
+            return not values_of(expr).all()
+        if isinstance(expr, Op) and expr.name in ("*", "weigh", "neg"):
+            return any(map(self._may_be_zero, expr.args))
+        interval = self.of(expr)
+        return interval.whole and interval.lower <= 0 <= interval.upper
+
+    def _may_not_be_finite(self, expr: Expr) -> bool:
+        """Other than by overflow, or on a null set."""
+        for node in nodes(expr, deep=True):
+            match node:
+                case Op("log" | "sqrt" | "^" | "loggam", (a, *rest)) if self.of(a).lower <= 0:
+                    if not (rest and self.of(rest[0]).whole and self.of(rest[0]).lower >= 0):
+                        return True
+                case Op("log1p" | "log1mexp" | "probit"):
+                    return True
+                case Op("/", (_, bottom)) if self._may_be_zero(bottom):
+                    return True
+                case Data() | Num() if not np.isfinite(values_of(node)).all():
+                    return True
+                case Cell(addresses) if not (
+                    self.cells.continuous[addresses] | self.cells.whole[addresses]
+                ).all():
+                    interval = self.of(node)
+                    if not -INF < interval.lower <= interval.upper < INF:
+                        return True
+        return False
 
     def _has_log_form(self, base: Expr, power: Expr) -> bool:
         """Whether exp(power * log(base)) may stand for a power. Whole results must stay exact."""

@@ -82,6 +82,12 @@ def _kernel(kernel: Kernel, flags: int, public: bool = True) -> Primitive:
     return Primitive(arity, kernel, flags=flags, public=public)
 
 
+def _multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """As in JAGS, zero times anything is zero. Bounds.sharpen sees to it in generated code."""
+    product = a * b
+    return np.where((a == 0) | (b == 0), 0.0, product) if np.isnan(product).any() else product
+
+
 def _small_exp(a: Expr) -> Expr:
     """exp(-|a|), which ilogit(a), ilogit(-a) and their logarithms share."""
     return op("exp", -op("abs", a))
@@ -122,7 +128,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "start_value": _kernel(start_value, COSTLY | RANDOM | VARIES, public=False),
     "+": Primitive(2, "({0} + {1})", np.add, lambda y, a, b: (1, 1)),
     "-": Primitive(2, "({0} - {1})", np.subtract, lambda y, a, b: (1, -1)),
-    "*": Primitive(2, "({0} * {1})", np.multiply, lambda y, a, b: (b, a)),
+    "*": Primitive(2, "({0} * {1})", _multiply, lambda y, a, b: (b, a)),
     "/": Primitive(2, "({0} / {1})", np.divide, lambda y, a, b: (1 / b, -y * (1 / b))),
     "neg": Primitive(1, "(-{0})", np.negative, lambda y, a: (-1,)),
     "^": Primitive(

@@ -75,8 +75,7 @@ def reduce_ranges(
 ) -> np.ndarray:
     if not values.ndim:
         values = np.full(int((start + count).max(initial=0)), values)
-    ufunc = PRIMITIVES[combine].numpy
-    assert isinstance(ufunc, np.ufunc)
+    ufunc = {"+": np.add, "*": np.multiply, "pmax": np.maximum, "pmin": np.minimum}[combine]
     # reduceat also reduces the gaps between ranges, which ascending order keeps short.
     order = np.argsort(start, kind="stable")
     edges = np.column_stack([start, start + count])[order].ravel()

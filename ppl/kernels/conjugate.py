@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from ppl.jit import Floats, Ints, at, ints, kernel
+from ppl.jit import Floats, Ints, accumulate, at, floats, ints, kernel
 from ppl.kernels.linalg import cholesky, wishart
 from ppl.kernels.multivariate import random_dirichlet
 from ppl.kernels.random import random_beta, standard_gamma, standard_normal, truncated_normal
@@ -18,6 +18,7 @@ INFINITY = math.inf
 SMALLEST = 2.2250738585072014e-308
 TRIES = 12
 NODE_OFFSETS, SCRATCH = 17, 18  # further fields of the record, for multivariate nodes
+DIRECTION = 17  # and for a shift
 
 
 @kernel
@@ -109,5 +110,20 @@ def draw_wishart(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: in
             rate[j] = drawn[j]
         for j in range(size if cholesky(rate, n) else 0):  # a draw may round to a singular matrix
             v[cells[start + j]] = drawn[j]
+    reset(a, v)
+    return 0.0
+
+
+@kernel
+def draw_shift(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """Move all the sites together along a direction. The table's rows go with x and x^2."""
+    cells, table, direction = ints(a[CELLS]), at(v, a[TABLE]), floats(a[DIRECTION])
+    slope, precision = 0.0, 0.0
+    for k in range(last):
+        slope = accumulate(slope, direction[k] * (table[k] + 2.0 * table[last + k] * v[cells[k]]))
+        precision = accumulate(precision, -2.0 * table[last + k] * direction[k] ** 2)
+    shift = slope / precision + standard_normal(rng) / math.sqrt(precision)
+    for k in range(last if abs(shift) < INFINITY else 0):
+        v[cells[k]] += shift * direction[k]
     reset(a, v)
     return 0.0
