@@ -66,6 +66,11 @@ def first_impossible(factor: Factor, memory: Memory) -> int | None:
     return min(failures, default=None)
 
 
+def just_above(ends: np.ndarray) -> np.ndarray:
+    """The inclusive lower bounds that equal these strict ones."""
+    return np.where(ends > -np.inf, np.nextafter(ends, np.inf), ends)
+
+
 def narrow(factor: Factor, is_free: np.ndarray, memory: Memory) -> int | None:
     """Move tests of an unknown against a constant into its bounds, as in y ~ dunif(0, top).
 
@@ -85,9 +90,7 @@ def narrow(factor: Factor, is_free: np.ndarray, memory: Memory) -> int | None:
         rows = np.flatnonzero(is_free[cells])
         cells, sign = cells[rows], 1 if ">" in relation else -1
         ends = sign * ends[rows]
-        ends = (
-            ends if "=" in relation else np.where(ends > -np.inf, np.nextafter(ends, np.inf), ends)
-        )
+        ends = ends if "=" in relation else just_above(ends)
         ends = sign * np.where(memory.whole[cells], np.ceil(ends), ends)
         (np.maximum if sign > 0 else np.minimum).at(
             memory.lower if sign > 0 else memory.upper, cells, ends

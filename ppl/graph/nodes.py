@@ -74,7 +74,9 @@ class Nodes:
         """Whether the node is only a term of the log density, as under dloglik."""
         law = self.law
         mentions_x = "x" in names(law.distribution.clauses["logpdf"])
-        return law.has("improper") and bool(law.args) and not mentions_x
+        if mentions_x or not (law.has("improper") and law.args):
+            return False
+        return law.lower.expr is -INFINITY and law.upper.expr is INFINITY
 
     def writes(self) -> Pairs:
         return self.cells.owners, self.cells.items

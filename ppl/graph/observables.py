@@ -12,6 +12,7 @@ from ppl.expr.nodes import ZERO, Cell, Data, Expr
 from ppl.expr.ragged import Ragged, starts_of
 from ppl.expr.simplify import loop, op
 from ppl.graph.arrays import concatenate, length, require_scalar, rounded
+from ppl.graph.fences import just_above
 from ppl.graph.indexing import index_value
 from ppl.graph.lower import Lowering
 from ppl.graph.memory import Memory
@@ -29,6 +30,13 @@ def _tests_factor(instances: Instances, tests: list[Value]) -> Factor:
     return Factor(instances.cells.items, density.flat(), instances.statement.span)
 
 
+def _above(t: Value, lower: Value) -> Value:
+    """t > lower, in a form that t's bounds can prove even where `lower` is -Inf."""
+    if not lower.is_constant:
+        return cellwise(">", t, lower)
+    return cellwise(">=", t, lower.scalar(Data(just_above(lower.numbers()))))
+
+
 def interval_factor(instances: Instances, lowering: Lowering) -> Factor:
     """y ~ dinterval(t, c) or y ~ dround(t, d), as bounds on t."""
     statement, call = instances.statement, instances.statement.value
@@ -44,7 +52,7 @@ def interval_factor(instances: Instances, lowering: Lowering) -> Factor:
         place = cellwise("floor", cellwise("pmax", cellwise("pmin", y, count), 0))
         lower = cellwise("ifelse", place, index_value(second, [place]), -np.inf)
         upper = cellwise("ifelse", place - count, index_value(second, [place + 1]), np.inf)
-        return _tests_factor(instances, [legal, cellwise(">", t, lower), cellwise("<=", t, upper)])
+        return _tests_factor(instances, [legal, _above(t, lower), cellwise("<=", t, upper)])
     require_scalar(second, "the number of decimals")
     half = cellwise("^", 10, -second) * 0.5
     tests = [cellwise("<", cellwise("abs", rounded(y, second) - y), half * 1e-6)]
