@@ -17,14 +17,16 @@ from ppl.errors import (
 )
 
 if TYPE_CHECKING:
+    from ppl.analysis.fit import Fit, compare, load
     from ppl.api import Model
-    from ppl.results.fit import Fit
+    from ppl.results.draws import Draws
     from ppl.results.summary import Summary
 
 __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "DataError",
+    "Draws",
     "Fit",
     "Model",
     "ModelError",
@@ -32,10 +34,19 @@ __all__ = [
     "OptionError",
     "PplError",
     "Summary",
+    "compare",
+    "load",
 ]
 
 # Loaded on first use: the command line must configure NumPy before anything imports it.
-_HOMES = {"Model": "ppl.api", "Fit": "ppl.results.fit", "Summary": "ppl.results.summary"}
+_HOMES = {
+    "Draws": "ppl.results.draws",
+    "Fit": "ppl.analysis.fit",
+    "Model": "ppl.api",
+    "Summary": "ppl.results.summary",
+    "compare": "ppl.analysis.fit",
+    "load": "ppl.analysis.fit",
+}
 
 
 def __getattr__(name: str) -> object:

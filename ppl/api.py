@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-import os
-import sys
 import warnings
-from collections.abc import Iterable
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ppl.analysis.fit import Fit, conduct
 from ppl.data import DataSource, load, load_starts
-from ppl.errors import ConvergenceWarning, ModelError, ModelWarning, OptionError, Source
-from ppl.results.export import check_destination, check_file_size
-from ppl.results.fit import Fit
-from ppl.run import loop
-from ppl.run.policy import LEAST_DRAWS
-from ppl.run.progress import ProgressBar
+from ppl.errors import ConvergenceWarning, ModelError, ModelWarning, PplError
+from ppl.plan import Choices
+from ppl.results.cells import listing
+from ppl.results.files import FilePath
+from ppl.run.destination import Destination
+from ppl.run.job import Job
+from ppl.run.names import Names, joined, monitors_in, names_in
+from ppl.run.problem import ModelText, Problem
+from ppl.run.session import Means, Session, distinct
 from ppl.run.settings import Settings, random_seed, whole_number
-from ppl.syntax import parse, parse_monitor
 from ppl.syntax.limits import MOST_CHARACTERS
-from ppl.syntax.tree import Index, Name, Program
 
 if TYPE_CHECKING:
-    from ppl.graph import Graph
-    from ppl.plan import Choices
-    from ppl.run.build import CompiledModel
-
-FilePath = str | os.PathLike[str]
-Names = str | Iterable[str]  # each may hold several, with commas between them
-
-_RECURSION_LIMIT = 20_000  # the compiler recurses over expression trees
+    from ppl.analysis.batch import Datasets, Result
+    from ppl.analysis.simulate import Simulation
+    from ppl.run.calibrate import Calibration
+    from ppl.run.embedding import Likelihood, LogDensity, Mode
 
 
 class Model:
@@ -46,9 +41,8 @@ class Model:
         if not isinstance(text, str):
             message = f"a model is text, not {type(text).__name__}"
             raise ModelError(message, hint="Model.from_file(path) reads a file")
-        _allow_deep_recursion()
         self.text, self.name = text, name
-        self._programs = parse(Source(name, text), None if folder is None else Path(folder))
+        self._model = ModelText.parse(name, text, None if folder is None else Path(folder))
 
     @classmethod
     def from_file(cls, path: FilePath) -> Model:
@@ -77,11 +71,14 @@ class Model:
         cores: int | None = None,
         ess: float = Settings.ess,
         max_sweeps: int | None = None,
+        states: int | None = None,
         sampler: str = "auto",
         without: Names = (),
         eis_regressions: int | None = None,
         eis_draws: int = 1,
         out: FilePath | None = None,
+        checkpoint: float | None = None,
+        executor: Executor | None = None,
         progress: bool = False,
     ) -> Fit:
         """Draw from the posterior. The options are those of `ppl run`.
@@ -89,97 +86,176 @@ class Model:
         With no `draws`, the run lasts until it converges or reaches its cap. An unconverged fit
         issues a ConvergenceWarning, as does one cut short by Ctrl-C, which keeps its draws.
         """
-        seed = random_seed() if seed is None else seed
-        settings = Settings(seed, chains, warmup, draws, thin, cores, ess, max_sweeps)
-        choices = _choices(sampler, without, eis_regressions, eis_draws)
-        monitors = _monitors(monitor)
-        if out is not None:
-            check_destination(Path(out))
-        graph = _bind(self._programs, data, settings.seed)
-        compiled = _build(graph, choices, monitors, inits)
-        if out is not None:
-            check_file_size(compiled.layout, settings.chains * (settings.draws or LEAST_DRAWS))
-        known = _distinct(graph.warnings, compiled.warnings)
-        _warn(known)
-        with closing(ProgressBar(sys.stderr)) as bar:
-            fit = loop.sample(compiled, settings, [bar] if progress else [])
-        fit = replace(
-            fit,
-            notes=_distinct(graph.notes, fit.notes),
-            warnings=_distinct(known, compiled.warnings, fit.warnings),
+        destination = None if out is None else Destination(Path(out), checkpoint)
+        job = self._job(
+            data,
+            inits=inits,
+            monitor=monitor,
+            seed=seed,
+            sampler=sampler,
+            without=without,
+            eis_regressions=eis_regressions,
+            eis_draws=eis_draws,
+            chains=chains,
+            warmup=warmup,
+            draws=draws,
+            thin=thin,
+            cores=cores,
+            ess=ess,
+            max_sweeps=max_sweeps,
+            states=states,
         )
-        if out is not None and fit.draws:
-            fit.save(out)
-        _warn(fit.warnings[len(known) :])
-        if not fit.converged:
-            warnings.warn(fit.caution, ConvergenceWarning, stacklevel=2)
-        return fit
+        session = Session(job, Means(destination, executor, progress))
+        return conduct(session, session.start)
 
-    def explain(
+    def sample_many(self, datasets: Datasets, **options: Any) -> dict[str, Result] | list[Result]:
+        """A fit for each data set, or the PplError that it caused: in a list, or by name.
+
+        The options are those of `sample_each`. Failures issue one ModelWarning between them, and
+        unconverged fits one ConvergenceWarning.
+        """
+        from ppl.analysis.batch import named
+
+        sets = named(datasets)
+        found = {name: result for name, result, _ in self.sample_each(sets, **options)}
+        results = {name: found[name] for name in sets}
+        failed = [name for name, result in results.items() if isinstance(result, PplError)]
+        lagging = [n for n, fit in results.items() if isinstance(fit, Fit) and not fit.converged]
+        for names, what, category in (
+            (failed, "these data sets could not be fitted", ModelWarning),
+            (lagging, "the fits to these data sets have not converged", ConvergenceWarning),
+        ):
+            if names:
+                warnings.warn(f"{what}: {listing(names, len(names))}", category, stacklevel=2)
+        return results if hasattr(datasets, "keys") else list(results.values())
+
+    def sample_each(
+        self,
+        datasets: Datasets,
+        *,
+        shared: DataSource = None,
+        out: FilePath | None = None,
+        cores: int | None = None,
+        executor: Executor | None = None,
+        **options: Any,
+    ) -> Iterator[tuple[str, Result, bool]]:
+        """As each fit finishes: its name, it or its error, and whether `out` already held it.
+
+        `shared` data are added to every data set. `out` is a folder, with a file for each fit.
+        The other options are those of `sample`.
+        """
+        from ppl.analysis.batch import Batch, named
+
+        job = self._job(shared, cores=1, **options)
+        cores = None if cores is None else whole_number("cores", cores)
+        folder, seeded = None if out is None else Path(out), options.get("seed") is not None
+        return Batch(job, seeded, folder, executor, cores).run(named(datasets))
+
+    def simulate(
         self,
         data: DataSource = None,
         *,
-        source: bool = False,
+        parameters: DataSource = None,
+        observe: Names = (),
         monitor: Names | None = None,
-        seed: int = 0,
-        sampler: str = "auto",
-        without: Names = (),
-        eis_regressions: int | None = None,
-        eis_draws: int = 1,
+        draws: int = 1000,
+        seed: int | None = None,
+    ) -> Simulation:
+        """Draws from the prior, with any `parameters` held at their values.
+
+        The outcomes, which `observe` may name, are drawn even where the data give them.
+        """
+        from ppl.analysis.simulate import simulate
+
+        choices = names_in("observe", observe), monitors_in(monitor), whole_number("draws", draws)
+        return simulate(self._problem(data, seed), load(parameters), *choices)
+
+    def explain(
+        self, data: DataSource = None, *, source: bool = False, seed: int = 0, **options: Any
     ) -> str:
-        """Which update each variable gets and why, or with `source` the generated code."""
-        choices = _choices(sampler, without, eis_regressions, eis_draws)
-        graph = _bind(self._programs, data, seed)
-        compiled = _build(graph, choices, _monitors(monitor), None)
-        _warn(_distinct(graph.warnings, compiled.warnings))
+        """Which update each variable gets and why, or with `source` the generated code.
+
+        The options are those of `sample`.
+        """
+        compiled = self._job(data, seed=seed, **options).compiled()
+        _warn(distinct(compiled.graph.warnings, compiled.warnings))
         return compiled.source() if source else compiled.explain()
 
     def check(self, data: DataSource = None, *, seed: int = 0) -> str:
         """Validate the model with its data, without sampling, and describe it."""
-        graph = _bind(self._programs, data, seed)
+        graph = self._problem(data, seed).bind()
         _warn(graph.warnings)
         return graph.describe()
 
+    def calibrate(
+        self,
+        data: DataSource = None,
+        *,
+        replicates: int = 200,
+        monitor: Names | None = None,
+        **options: Any,
+    ) -> Calibration:
+        """Fit data simulated from the prior, and test that the true values rank uniformly.
 
-def _bind(programs: tuple[Program, ...], data: DataSource, seed: int) -> Graph:
-    from ppl.graph import bind
+        The options are `seed`, and those of `sample` that choose the updates.
+        """
+        from ppl.run.calibrate import calibrate
 
-    _allow_deep_recursion()
-    return bind(programs, load(data), whole_number("seed", seed))
+        job, monitors = self._job(data, **options), monitors_in(monitor)
+        problem = job.problem
+        programs = problem.model.programs
+        return calibrate(programs, problem.data, job.choices, monitors, replicates, problem.seed)
 
+    def log_density(
+        self, data: DataSource = None, *, jacobian: bool = True, seed: int = 0
+    ) -> LogDensity:
+        """The log posterior and its gradient, as a function of an unbounded vector."""
+        from ppl.run.embedding import LogDensity
 
-def _build(
-    graph: Graph, choices: Choices, monitors: list[Name | Index] | None, inits: DataSource
-) -> CompiledModel:
-    from ppl.run.build import build
+        return LogDensity(self._problem(data, seed).bind(), seed, jacobian)
 
-    return build(graph, choices, monitors, load_starts(inits))
+    def mode(self, data: DataSource = None, *, seed: int = 0) -> Mode:
+        """The peak of the posterior density of the model's own variables."""
+        return self.log_density(data, jacobian=False, seed=seed).climb()
 
+    def likelihood(
+        self,
+        data: DataSource = None,
+        *,
+        eis_regressions: int | None = None,
+        eis_draws: int = 1,
+        seed: int = 0,
+    ) -> Likelihood:
+        """The log likelihood of the parameters, with a latent series integrated out by EIS."""
+        from ppl.run.embedding import Likelihood
 
-def _choices(sampler: str, without: Names, eis_regressions: int | None, eis_draws: int) -> Choices:
-    from ppl.plan import Choices
+        choices = Choices(eis_regressions=eis_regressions, eis_draws=eis_draws)
+        return Likelihood(self._problem(data, seed).bind(), choices, seed)
 
-    rules = {rule.strip() for rule in _joined("without", without).split(",")} - {""}
-    return Choices(sampler, frozenset(rules), eis_regressions, eis_draws)
+    def _problem(self, data: DataSource, seed: int | None) -> Problem:
+        seed = random_seed() if seed is None else whole_number("seed", seed)
+        return Problem(self._model, load(data), seed)
 
-
-def _monitors(monitor: Names | None) -> list[Name | Index] | None:
-    return None if monitor is None else parse_monitor(_joined("monitor", monitor))
-
-
-def _joined(option: str, names: Names) -> str:
-    try:
-        return names if isinstance(names, str) else ",".join(names)
-    except TypeError:
-        raise OptionError(f"{option} must be a string or a list of strings") from None
-
-
-def _allow_deep_recursion() -> None:
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-
-
-def _distinct(*groups: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(text for group in groups for text in group))
+    def _job(
+        self,
+        data: DataSource,
+        *,
+        inits: DataSource = None,
+        monitor: Names | None = None,
+        seed: int | None = None,
+        sampler: str = "auto",
+        without: Names = (),
+        eis_regressions: int | None = None,
+        eis_draws: int = 1,
+        **settings: Any,
+    ) -> Job:
+        rules = frozenset(names_in("without", without))
+        choices = Choices(sampler, rules, eis_regressions, eis_draws)
+        monitors_in(monitor := None if monitor is None else joined("monitor", monitor))
+        problem = self._problem(data, seed)
+        return Job(
+            problem, choices, monitor, load_starts(inits), Settings(problem.seed, **settings)
+        )
 
 
 def _warn(messages: Iterable[str]) -> None:

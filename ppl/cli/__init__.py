@@ -17,33 +17,41 @@ from importlib import import_module
 
 from ppl import __version__
 from ppl.cli.console import Exit, tell
-from ppl.errors import ModelWarning, PplError
+from ppl.errors import ConvergenceWarning, ModelWarning, PplError
+from ppl.run.settings import THREAD_VARIABLES
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 COMMANDS = {
     "run": "sample the posterior and summarise it",
     "explain": "show which update each variable gets, and why",
     "check": "validate a model and its data, without sampling",
+    "resume": "finish an interrupted run, or extend a finished one",
+    "summary": "summarise a fit, or give the probability of a condition",
+    "report": "write a page with a fit's verdict, summary and plots",
+    "compare": "compare fits to the same data by PSIS-LOO, WAIC and DIC",
+    "predict": "draw replicates from a fit, or predictions at new data",
+    "simulate": "draw from the prior or from given parameters, or write a simulated data file",
+    "export": "write a fit's draws as .npz, .csv or CODA files",
+    "batch": "fit one model to many data sets",
+    "mode": "find the posterior mode",
+    "calibrate": "check the sampler on data simulated from the prior",
 }
-
-# The chains are the threads. A BLAS pool beside them would only burn CPU while it waits.
-_THREAD_VARIABLES = (
-    "OPENBLAS_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
 
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
-    for variable in _THREAD_VARIABLES:
+    for variable in THREAD_VARIABLES:
         os.environ.setdefault(variable, "1")
-    atexit.register(gc.freeze)  # a last collection of every object would slow a short run
+    # Start-up makes many objects and little garbage, and at exit none is worth collecting.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels may be in any script
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ModelWarning)
+            warnings.simplefilter("ignore", ConvergenceWarning)  # printed below the table instead
             warnings.showwarning = lambda message, *_: tell(f"warning: {message}")  # type: ignore[assignment]
             return _dispatch(sys.argv[1:] if words is None else words)
     except PplError as error:
@@ -57,7 +65,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: Sequence[str]) -> int:
-    listed = "".join(f"  {name:10}{purpose}\n" for name, purpose in COMMANDS.items())
+    listed = "".join(f"  {name:11}{purpose}\n" for name, purpose in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="ppl",
         description=f"A compiler for the BUGS language.\n\ncommands:\n{listed}",

@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from typing import Any
 
 from ppl.data import DataSource, parse_settings
+from ppl.errors import OptionError
 
 PLAN_OPTIONS = ("monitor", "sampler", "without", "eis_regressions", "eis_draws")
+COUNTS = {
+    "chains": "the number of chains (default 4)",
+    "warmup": "sweeps of warm-up a chain (default: as many as the model needs)",
+    "draws": "draws to keep from each chain (default: until the run converges)",
+    "thin": "keep one sweep in N (default 1)",
+    "cores": "cores to use, which never changes the draws (default: all)",
+    "ess": "the effective sample size that every monitored scalar needs (default 1000)",
+    "max_sweeps": "the cap on each chain's sweeps (default: a few minutes' work)",
+    "states": "the most whole states to keep a chain, for later analysis (default: up to 1000)",
+}
+RUN_OPTIONS = ("inits", "seed", *COUNTS, *PLAN_OPTIONS)
 
 
 def number(text: str) -> float:
@@ -18,27 +33,34 @@ def number(text: str) -> float:
         return float(text)
 
 
-def add_inputs(parser: ArgumentParser) -> None:
+def add_inputs(parser: ArgumentParser, data: str = "data files") -> None:
     parser.add_argument("model", metavar="MODEL", help="a model in the BUGS language")
-    parser.add_argument("data", metavar="DATA", nargs="*", default=[], help="data files")
+    add_data(parser, data)
+
+
+def add_fit(parser: ArgumentParser) -> None:
+    parser.add_argument("fit", metavar="FIT", help="the .nc file that a run saved")
+
+
+def add_data(parser: ArgumentParser, purpose: str) -> None:
+    parser.add_argument("data", metavar="DATA", nargs="*", default=[], help=purpose)
     parser.add_argument(
         "--set", action="append", metavar="NAME=VALUE", help="one more item of data; repeatable"
     )
     parser.add_argument("--seed", type=number, metavar="N", help="fixes every random number")
 
 
+def add_names(parser: Any, option: str, purpose: str) -> None:
+    parser.add_argument(f"--{option}", action="append", metavar="A,B", help=purpose)
+
+
 def add_plan_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--monitor",
-        action="append",
-        metavar="A,B",
-        help="variables or slices to record, such as mu,beta[1:3]",
-    )
+    from ppl.plan import RULES, SAMPLERS
+
+    add_names(parser, "monitor", "variables or slices to record, such as mu,beta[1:3]")
     group = parser.add_argument_group("choice of updates")
-    group.add_argument(
-        "--sampler", metavar="NAME", help="auto (default), gibbs, metropolis, floor, nuts, eis-hmc"
-    )
-    group.add_argument("--without", action="append", metavar="A,B", help="rules to switch off")
+    group.add_argument("--sampler", metavar="NAME", help=f"{', '.join(SAMPLERS)} (default auto)")
+    add_names(group, "without", f"rules to switch off: {', '.join(RULES)}")
     group.add_argument(
         "--eis-regressions",
         type=int,
@@ -48,6 +70,42 @@ def add_plan_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--eis-draws", type=int, metavar="N", help="paths in each EIS estimate (default 1)"
     )
+
+
+def add_counts(parser: ArgumentParser, *names: str) -> None:
+    group = parser.add_argument_group("length of the run")
+    for name in names:
+        flag = f"--{name.replace('_', '-')}"
+        group.add_argument(flag, type=number, metavar="N", help=COUNTS[name])
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--inits", action="append", metavar="FILE", help="starting values; repeat it for each chain"
+    )
+    add_plan_options(parser)
+    add_counts(parser, *COUNTS)
+
+
+def add_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
+
+
+@contextmanager
+def executor_of(arguments: Namespace) -> Iterator[Executor | None]:
+    if arguments.scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError("--scheduler needs Dask", hint="pip install 'ppl-bugs[dask]'") from None
+    try:
+        client = Client(arguments.scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OptionError(f"cannot reach the scheduler: {error}", arguments.scheduler) from None
+    with client:
+        yield client.get_executor(pure=False)
 
 
 def data_sources(arguments: Namespace) -> DataSource:

@@ -9,7 +9,7 @@ import numpy as np
 from ppl.errors import OptionError
 from ppl.results.layout import Layout, Monitor
 
-MOST_NUMBERS = 500_000_000  # in a run's stored draws, and in the arrays made from them
+MOST_NUMBERS = 500_000_000  # in the draws of a run that has no file, and in any array made of draws
 _MOST_LISTED = 5
 
 
@@ -26,11 +26,11 @@ def monitor_columns(layout: Layout) -> Iterator[tuple[Monitor, slice]]:
         first += len(monitor.cells)
 
 
-def cell_name(monitor: Monitor, cell: int) -> str:
+def cell_name(monitor: Monitor, cell: int, labelled: bool = True) -> str:
     """Such as `beta[2,3]`, or `beta[north,3]` where an axis has labels."""
     indices = []
     for axis, index in enumerate(np.unravel_index(cell, monitor.shape) if monitor.shape else ()):
-        labels = monitor.labels[axis] if axis < len(monitor.labels) else ()
+        labels = monitor.labels[axis] if labelled and axis < len(monitor.labels) else ()
         indices.append(labels[index] if index < len(labels) else str(index + 1))
     return f"{monitor.name}[{','.join(indices)}]" if indices else monitor.name
 
@@ -38,6 +38,10 @@ def cell_name(monitor: Monitor, cell: int) -> str:
 def column_name(layout: Layout, column: int) -> str:
     monitor, own = next(pair for pair in monitor_columns(layout) if column < pair[1].stop)
     return cell_name(monitor, monitor.cells[column - own.start])
+
+
+def column_names(layout: Layout, labelled: bool = True) -> Iterator[str]:
+    return (cell_name(m, cell, labelled) for m in layout.monitors for cell in m.cells)
 
 
 def listing(items: Iterable[str], count: int) -> str:
@@ -53,7 +57,7 @@ def cell_count(monitor: Monitor) -> int:
 def expand(monitor: Monitor, recorded: np.ndarray) -> np.ndarray:
     """(..., column) as (..., *shape): a view where every cell is recorded, in order."""
     leading, size = recorded.shape[:-1], cell_count(monitor)
-    if len(monitor.cells) == size and (monitor.cells[1:] > monitor.cells[:-1]).all():
+    if monitor.is_whole:
         return recorded.reshape(*leading, *monitor.shape)
     hint = "assign the cells that you need to a smaller variable, and monitor that"
     check_size(size * int(np.prod(leading)), f"the array of {monitor.name}", hint)

@@ -12,9 +12,12 @@ from statistics import NormalDist
 
 import numpy as np
 
+from ppl.results.storage import release
+
 FEWEST_DRAWS = 4  # each half of a chain needs a variance
 MOST_RANKED = 10_000  # draws a chain; ranking more can cost more than making them
 _BLOCK = 1 << 16  # numbers handled together, which stay in the processor's cache
+_RELEASE_BLOCKS = 256  # after which the pages of draws that are on disk are given back
 _ROUNDING = 1e-13  # a smaller relative spread is rounding error
 _HUGE = 1e300
 _RARE = 0.01
@@ -32,6 +35,8 @@ def blocks(draws: np.ndarray, columns: np.ndarray) -> Iterator[tuple[slice, np.n
     for first in range(0, len(columns), step):
         place = slice(first, first + step)
         yield place, np.ascontiguousarray(draws.transpose(2, 0, 1)[columns[place]])
+        if first // step % _RELEASE_BLOCKS == _RELEASE_BLOCKS - 1:
+            release(draws)
 
 
 def spacing(count: int, most: int) -> int:

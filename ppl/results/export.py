@@ -1,75 +1,68 @@
-"""Writing draws to a file."""
+"""Draws as files for other programs: NumPy's .npz, CSV, and the CODA pair of files."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import csv
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
-from ppl.errors import OptionError
-from ppl.results.cells import cell_count, check_size, expand, monitor_columns
+from ppl.results.cells import cell_count, check_size, column_names, expand, monitor_columns
+from ppl.results.files import make_folder, replacing
 from ppl.results.layout import Layout
-
-_CHUNK = 1 << 15  # numbers written at a time, which stay in the processor's cache
-
-
-def check_destination(path: Path) -> None:
-    """Refuse a file that could not be written, before any work is spent on it."""
-    if path.suffix.lower() != ".npz":
-        raise OptionError("ppl cannot write this kind of file", str(path), "end the name in .npz")
-    with _scratch_beside(path):
-        if path.is_dir():
-            raise OptionError("cannot write the draws: this is a folder", str(path))
-        if path.exists() and not os.access(path, os.W_OK):
-            raise OptionError("cannot write the draws: the file is read-only", str(path))
+from ppl.results.storage import pieces
 
 
-def check_file_size(layout: Layout, draws: int) -> None:
-    """Refuse a file whose arrays, with their unmonitored cells, would pass the limit."""
-    hint = "the file holds whole variables, even where a slice is monitored: keep fewer draws, "
+def check_padding(layout: Layout, draws: int) -> None:
+    """Refuse an .npz file that unmonitored cells would swell past the limit."""
+    hint = "the file holds whole variables, even where a slice is monitored: write a .nc file, "
     hint += "or assign the cells that you need to a smaller variable and monitor that"
-    check_size(draws * sum(map(cell_count, layout.monitors)), "the file of draws", hint)
+    padding = sum(map(cell_count, layout.monitors)) - layout.width
+    check_size(draws * padding, "the file of draws", hint)
 
 
-def save(path: Path, layout: Layout, draws: np.ndarray) -> None:
-    """Write an array for each variable. The file appears whole or not at all."""
-    check_destination(path)
-    with _scratch_beside(path) as file:
-        _write_npz(file, layout, draws)
-        file.close()
-        os.replace(file.name, path)
-
-
-@contextmanager
-def _scratch_beside(path: Path) -> Iterator[BinaryIO]:
-    scratch = path.with_name(f".{os.urandom(8).hex()}.part")
-    try:
-        file = scratch.open("xb")
-        try:
-            with file:
-                yield file
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise OptionError(f"cannot write the draws: {error.strerror}", str(path)) from error
-
-
-def _write_npz(file: BinaryIO, layout: Layout, draws: np.ndarray) -> None:
+def write_npz(path: Path, layout: Layout, draws: np.ndarray) -> None:
     """As numpy.savez does, but without ever holding a variable's whole array."""
     import zipfile
 
-    with zipfile.ZipFile(file, "w") as archive:
+    check_padding(layout, draws.shape[0] * draws.shape[1])
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for monitor, columns in monitor_columns(layout):
             shape = tuple(map(int, (*draws.shape[:2], *monitor.shape)))
             header = {"descr": draws.dtype.str, "fortran_order": False, "shape": shape}
-            step = max(1, _CHUNK // max(1, cell_count(monitor)))
             with archive.open(f"{monitor.name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, header)
-                for chain in draws:
-                    for first in range(0, len(chain), step):
-                        chunk = expand(monitor, chain[first : first + step, columns])
-                        member.write(np.ascontiguousarray(chunk).ravel().data)
+                for piece in pieces(draws, cell_count(monitor)):
+                    values = expand(monitor, draws[(*piece, columns)])
+                    member.write(np.ascontiguousarray(values).ravel().data)
+
+
+def write_csv(path: Path, layout: Layout, draws: np.ndarray) -> None:
+    """A row for each draw. A heading begins with a variable's name, so it is never a formula."""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        headings = [".chain", ".draw", *column_names(layout)]
+        csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(headings)
+        for chains, rows in pieces(draws, layout.width):
+            for chain, block in enumerate(draws[chains, rows].tolist(), chains.start + 1):
+                for number, row in enumerate(block, rows.start + 1):
+                    file.write(_for_r(",".join(map(repr, [chain, number, *row]))) + "\n")
+
+
+def write_coda(folder: Path, layout: Layout, draws: np.ndarray, warmup: int, thin: int) -> None:
+    """CODAindex.txt and a CODAchain file for each chain, as JAGS names them."""
+    make_folder(folder)
+    count = draws.shape[1]
+    sweeps = range(warmup + thin, warmup + thin * count + 1, thin)
+    for number, chain in enumerate(draws, 1):
+        with replacing(folder / f"CODAchain{number}.txt") as scratch, scratch.open("w") as file:
+            for column in chain.T:
+                file.write(_for_r("".join(map("{} {!r}\n".format, sweeps, column.tolist()))))
+    # By number, since R would split a label at its spaces.
+    names = enumerate(column_names(layout, labelled=False))
+    lines = (f"{name} {k * count + 1} {(k + 1) * count}\n" for k, name in names)
+    with replacing(folder / "CODAindex.txt") as scratch:
+        scratch.write_text("".join(lines), encoding="utf-8")
+
+
+def _for_r(numbers: str) -> str:
+    return numbers.replace("nan", "NA").replace("inf", "Inf")

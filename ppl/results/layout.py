@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +20,21 @@ class Monitor:
     fixed_cells: np.ndarray
     fixed_values: np.ndarray
     labels: tuple[tuple[str, ...], ...] = ()  # for each axis, its labels if it has any
+
+    @staticmethod
+    def whole(name: str, *shape: int, labels: tuple[tuple[str, ...], ...] = ()) -> Monitor:
+        nothing = np.empty(0, np.int64)
+        return Monitor(name, shape, np.arange(math.prod(shape)), nothing, np.empty(0), labels)
+
+    def over(self, cells: np.ndarray) -> Monitor:
+        """The same variable, with these cells recorded and none fixed."""
+        return replace(self, cells=cells, fixed_cells=cells[:0], fixed_values=np.empty(0))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every cell is recorded, in order."""
+        cells = self.cells
+        return len(cells) == math.prod(self.shape) and bool((cells[1:] > cells[:-1]).all())
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import csv
+import io
+import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +16,28 @@ from ppl.errors import OptionError
 from ppl.results.cells import cell_name
 from ppl.results.diagnostics import blocks, mixing, quantile, spacing, standard_error
 from ppl.results.layout import Monitor
+from ppl.results.shape import mode, shortest_interval
+from ppl.results.tables import as_html, as_text
 from ppl.results.verdict import rhat_text
 
+if TYPE_CHECKING:
+    import pandas
+
 SCREEN_ROWS = 30
-_LONGEST_NAME = 40
-_STATISTICS = ("mean", "sd", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat")
+INTERVALS = ("equal-tail", "hdi")
+_PLACES = ("mean", "lower", "median", "upper", "mode")
+_STATISTICS = (
+    "mean",
+    "sd",
+    "lower",
+    "median",
+    "upper",
+    "mode",
+    "mcse",
+    "ess_bulk",
+    "ess_tail",
+    "rhat",
+)
 _ROW = np.dtype([(name, float) for name in _STATISTICS])
 
 
@@ -30,24 +52,33 @@ class Summary(Mapping[str, dict[str, float]]):
         monitors: Sequence[tuple[Monitor, slice]],
         draws: np.ndarray,
         level: float,
+        interval: str,
         ranked: int,
     ) -> None:
         if not 0 < level < 1:
             raise OptionError(f"level must be between 0 and 1, not {level}", hint="try 0.95")
-        self.level = level
+        if interval not in INTERVALS:
+            raise OptionError(f"interval must be {' or '.join(INTERVALS)}, not {interval!r}")
+        self.level, self.interval = level, interval
+        self.probabilities: Sequence[Summary] = ()  # of conditions, in rows after the others
         self._monitors, self._draws, self._ranked = monitors, draws, ranked
 
     @cached_property
     def statistics(self) -> np.ndarray:
         """A structured array with a record for each row, in the order of iteration."""
-        return np.concatenate([np.empty(0, _ROW), *(self._rows(*pair) for pair in self._monitors)])
+        own = (self._rows(*pair) for pair in self._monitors)
+        return np.concatenate(
+            [np.empty(0, _ROW), *own, *(p.statistics for p in self.probabilities)]
+        )
+
+    @cached_property
+    def names(self) -> list[str]:
+        own = [cell_name(m, cell) for m, _ in self._monitors for cell in _cells(m)[0]]
+        return own + [name for probability in self.probabilities for name in probability]
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        names = (
-            cell_name(monitor, cell) for monitor, _ in self._monitors for cell in _cells(monitor)[0]
-        )
-        return {name: position for position, name in enumerate(names)}
+        return {name: position for position, name in enumerate(self.names)}
 
     def __getitem__(self, name: str) -> dict[str, float]:
         return dict(zip(_STATISTICS, self.statistics[self._positions[name]].item(), strict=True))
@@ -61,27 +92,59 @@ class Summary(Mapping[str, dict[str, float]]):
     def __repr__(self) -> str:
         return self.table()
 
-    def table(self, rows: int | None = SCREEN_ROWS) -> str:
+    def _repr_html_(self) -> str:
+        return as_html(self.lines(SCREEN_ROWS, with_mode=True))
+
+    def table(self, rows: int | None = SCREEN_ROWS, with_mode: bool = False) -> str:
         """The table as text, with the longest arrays cut short to fit in about `rows` rows."""
+        lines = self.lines(rows, with_mode)
+        text = as_text(lines)
+        if (stride := spacing(self._draws.shape[1], self._ranked)) > 1:
+            text += f"\nESS and R-hat use one draw in {stride}, so the true ESS may be higher."
+        text = text if len(lines) > 1 else "Nothing is monitored."
+        for name, row in (item for summary in self.probabilities for item in summary.items()):
+            text += f"\n{name} = {_figure(row['mean'], 3)} (MCSE {_figure(row['mcse'], 2)})"
+        return text
+
+    def lines(self, rows: int | None, with_mode: bool) -> list[list[str]]:
+        """The headings, and then the cells of each row."""
         tail = 50 * (1 - self.level)
-        interval = [f"{tail:g}%", "median", f"{100 - tail:g}%"]
-        lines = [["", "mean", "sd", *interval, "MCSE", "ESS", "tail", "R-hat"]]
+        lower, upper = f"{tail:g}%", f"{100 - tail:g}%"
+        if self.interval == "hdi":
+            lower, upper = f"{100 * self.level:g}% HDI from", "HDI to"
+        places = [lower, "median", upper, *["mode"] * with_mode]
+        lines = [["", "mean", "sd", *places, "MCSE", "ESS", "tail", "R-hat"]]
         cells = [_cells(monitor)[0] for monitor, _ in self._monitors]
         share = _fair_share([len(own) for own in cells], rows)
         for (monitor, columns), own in zip(self._monitors, cells, strict=True):
             shown = own if len(own) <= share + 1 else own[:share]
             for cell, row in zip(shown, self._rows(monitor, columns, len(shown)), strict=True):
-                lines.append([_printable(cell_name(monitor, cell)), *_figures(row)])
+                lines.append([cell_name(monitor, cell), *_figures(row, with_mode)])
             if len(shown) < len(own):
-                lines.append([f"... {len(own) - len(shown):,} more"] + [""] * len(_STATISTICS))
-        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-        text = [
-            "  ".join([name.ljust(first), *map(str.rjust, figures, widths)]).rstrip()
-            for name, *figures in lines
-        ]
-        if (stride := spacing(self._draws.shape[1], self._ranked)) > 1:
-            text.append(f"ESS and R-hat use one draw in {stride}, so the true ESS may be higher.")
-        return "\n".join(text) if len(lines) > 1 else "Nothing is monitored."
+                lines.append([f"... {len(own) - len(shown):,} more", *[""] * len(lines[0][1:])])
+        return lines
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        import pandas
+
+        return pandas.DataFrame(self.statistics, index=self.names)
+
+    def to_csv(self) -> str:
+        """A row's first cell begins with a variable's name, so it is never a formula."""
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(["name", *_STATISTICS])
+        for name, row in zip(self.names, self.statistics.tolist(), strict=True):
+            writer.writerow([name, *(value if value == value else None for value in row)])
+        return text.getvalue()
+
+    def to_json(self) -> str:
+        """An object for each scalar, with null for what is not a finite number."""
+        rows = {
+            name: {key: value if math.isfinite(value) else None for key, value in row.items()}
+            for name, row in self.items()
+        }
+        return json.dumps(rows, indent=1)
 
     def _rows(self, monitor: Monitor, columns: slice, most: int | None = None) -> np.ndarray:
         sources = _cells(monitor)[1][:most]
@@ -90,7 +153,7 @@ class Summary(Mapping[str, dict[str, float]]):
         if self._draws.shape[1]:
             rows[recorded] = self._describe(columns.start + sources[recorded])
         fixed = monitor.fixed_values[sources[~recorded] - len(monitor.cells)]
-        for name in ("mean", "lower", "median", "upper"):
+        for name in _PLACES:
             rows[name][~recorded] = fixed
         rows["sd"][~recorded] = rows["mcse"][~recorded] = 0
         return rows
@@ -99,7 +162,6 @@ class Summary(Mapping[str, dict[str, float]]):
         rows = np.empty(len(columns), _ROW)
         records = mixing(self._draws, columns, self._ranked)
         rows[["rhat", "ess_bulk", "ess_tail"]] = records[["rhat", "bulk", "tail"]]
-        tail = (1 - self.level) / 2
         for place, block in blocks(self._draws, columns):
             part = rows[place]
             part["mcse"] = standard_error(block)
@@ -108,13 +170,18 @@ class Summary(Mapping[str, dict[str, float]]):
                 part["mean"] = pooled.mean(1)
                 part["sd"] = pooled.std(1, ddof=1) if pooled.shape[1] > 1 else np.nan
             pooled.sort(axis=1)
-            for name, probability in (("lower", tail), ("median", 0.5), ("upper", 1 - tail)):
-                part[name] = np.where(
-                    np.isnan(pooled[:, -1]), np.nan, quantile(pooled, probability)
-                )
+            lower, upper = self._interval(pooled)
+            places = lower, quantile(pooled, 0.5), upper, mode(pooled)
+            for name, values in zip(_PLACES[1:], places, strict=True):
+                part[name] = np.where(np.isnan(pooled[:, -1]), np.nan, values)
             constant = (pooled[:, 0] == pooled[:, -1]) & np.isfinite(pooled[:, 0])
             part["sd"][constant] = part["mcse"][constant] = 0
         return rows
+
+    def _interval(self, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.interval == "hdi":
+            return shortest_interval(ordered, self.level)
+        return quantile(ordered, (1 - self.level) / 2), quantile(ordered, (1 + self.level) / 2)
 
 
 def _cells(monitor: Monitor) -> tuple[np.ndarray, np.ndarray]:
@@ -134,17 +201,13 @@ def _fair_share(sizes: list[int], rows: int | None) -> int:
     return share
 
 
-def _printable(name: str) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 4] + "...]"
-
-
-def _figures(row: np.void) -> list[str]:
-    mean, sd, lower, median, upper, mcse, bulk, tail, rhat = row.item()
+def _figures(row: np.void, with_mode: bool) -> list[str]:
+    mean, sd, lower, median, upper, peak, mcse, bulk, tail, rhat = row.item()
     digits = 6 if sd == 0 else 4
     if 0 < sd < abs(mean) < np.inf:  # enough digits to show the spread
         digits = int(np.clip(np.log10(abs(mean)) - np.log10(sd) + 3, 4, 12))
-    centre, *interval = (_figure(value, digits) for value in (mean, lower, median, upper))
+    places = mean, lower, median, upper, *[peak] * with_mode
+    centre, *interval = (_figure(value, digits) for value in places)
     checks = ["-"] * 3 if np.isnan(rhat) else [f"{bulk:.0f}", f"{tail:.0f}", rhat_text(rhat)]
     return [centre, _figure(sd, 3), *interval, _figure(mcse, 2), *checks]
 

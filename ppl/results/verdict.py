@@ -9,6 +9,7 @@ import numpy as np
 from ppl.results.cells import column_name, listing
 from ppl.results.diagnostics import FEWEST_DRAWS, MOST_RANKED, mixing
 from ppl.results.layout import Layout
+from ppl.results.storage import pieces
 
 RHAT_LIMIT = 1.01
 DENSITY_RHAT_LIMIT = 1.05  # looser, since the log density is known at only a few hundred points
@@ -78,12 +79,26 @@ def lasting_doubts(draws: np.ndarray, densities: np.ndarray) -> list[str]:
     return []
 
 
+def stuck(layout: Layout, draws: np.ndarray, continuous: np.ndarray) -> list[str]:
+    """A doubt about the columns that should be continuous but hold one value throughout."""
+    if draws.shape[1] < FEWEST_DRAWS:
+        return []
+    suspects = continuous[(draws[:, -1, continuous] == draws[0, 0, continuous]).all(0)].tolist()
+    columns = [column for column in suspects if (draws[:, :, column] == draws[0, 0, column]).all()]
+    names = listing((column_name(layout, column) for column in columns), len(columns))
+    return [f"the chains are stuck at one value of {names}"] if names else []
+
+
 def not_finite(layout: Layout, draws: np.ndarray) -> list[str]:
     """A warning about the cells that have values, but not all of them finite."""
     with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(draws.sum()):
+        if np.isfinite(sum(draws[piece].sum() for piece in pieces(draws, layout.width))):
             return []
-    columns = np.flatnonzero(~np.isfinite(draws).all((0, 1)) & ~np.isnan(draws).all((0, 1)))
+    finite, undefined = np.ones((2, layout.width), bool)
+    for piece in pieces(draws, layout.width):
+        finite &= np.isfinite(draws[piece]).all((0, 1))
+        undefined &= np.isnan(draws[piece]).all((0, 1))
+    columns = np.flatnonzero(~finite & ~undefined)
     names = listing((column_name(layout, int(column)) for column in columns), len(columns))
     return [f"some draws are infinite or NaN, in {names}"] if names else []
 
@@ -98,7 +113,8 @@ def _least_ess(records: np.ndarray) -> np.ndarray:
 
 def _shortfall(records: np.ndarray, ess: float) -> np.ndarray:
     """ESS grows, and R-hat - 1 shrinks, in proportion to the length of a run."""
-    return np.maximum(ess / _least_ess(records), (records["rhat"] - 1) / (RHAT_LIMIT - 1))
+    wanted = np.where(records["rare"], 0, ess)  # the chains must still agree on a rare scalar
+    return np.maximum(wanted / _least_ess(records), (records["rhat"] - 1) / (RHAT_LIMIT - 1))
 
 
 def _laggards(draws: np.ndarray, ess: float) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +126,7 @@ def _laggards(draws: np.ndarray, ess: float) -> tuple[np.ndarray, np.ndarray]:
         columns = columns[_shortfall(mixing(draws, columns, screened), ess) > 1]
     records = mixing(draws, columns, ranked_draws(chains, ess))
     shortfall = _shortfall(records, ess)
-    lagging = np.flatnonzero((shortfall > 1) & ~records["rare"])
+    lagging = np.flatnonzero(shortfall > 1)
     lagging = lagging[np.argsort(-shortfall[lagging], kind="stable")]
     return columns[lagging], records[lagging]
 

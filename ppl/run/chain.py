@@ -7,8 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.jit import Routine, Schedule
+from ppl.jit import Schedule, link, rng_address
 from ppl.plan.update import Update
+from ppl.run.recording import sweep_and_record
+from ppl.run.sampler import Request
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Cells to record, and what brings them up to date."""
+
+    schedule: Schedule
+    cells: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -16,11 +26,12 @@ class Program:
     """What all the chains of a model run."""
 
     updates: Sequence[Update]
-    sweeps: Routine  # runs as many sweeps as it is given rows
-    record: Routine
-    density: Schedule
-    sweep_work: float
-    record_work: float
+    sweep: Schedule
+    draw: Reading
+    density: Reading  # its one cell takes what each schedule returns
+    state: Reading
+    sweep_work: int
+    draw_work: int
     work: int  # the address of the work done so far
 
 
@@ -29,17 +40,31 @@ class Chain:
     program: Program
     memory: np.ndarray
     rng: np.random.Generator
+    state_rng: np.random.Generator
 
-    def advance(self, sweeps: int) -> None:
-        self.program.sweeps(self.memory, self.rng, 0, sweeps)
-        self.memory[self.program.work] += sweeps * round(self.program.sweep_work)
-
-    def draw(self, out: np.ndarray, thin: int) -> None:
-        program, request = self.program, np.array([len(out), thin], np.int64)
-        program.record(self.memory, self.rng, out.ctypes.data, request.ctypes.data)
-        self.memory[program.work] += len(out) * (
-            thin * round(program.sweep_work) + round(program.record_work)
+    def run(self, done: int, stop: int, requests: Sequence[Request]) -> None:
+        program, tracks = self.program, []
+        readings = program.draw, program.density, program.state
+        for reading, rng, (rows, every) in zip(
+            readings, (self.rng, self.rng, self.state_rng), requests, strict=True
+        ):
+            if len(rows):
+                link(reading.schedule)
+                source = reading.schedule.address, rng_address(rng), reading.cells.ctypes.data
+                due = done - done % every + every
+                tracks.append([*source, rows.shape[1], rows.ctypes.data, every, due, len(rows)])
+        sweep_and_record.native(
+            program.sweep.address,
+            self.memory,
+            rng_address(self.rng),
+            done,
+            stop,
+            np.array(tracks, np.int64),
+            len(tracks),
+            int(program.density.cells[0]),
         )
+        drawn = len(requests[0].rows)
+        self.memory[program.work] += (stop - done) * program.sweep_work + drawn * program.draw_work
 
     def open_window(self, sweeps: int) -> None:
         for update in self.program.updates:
@@ -48,9 +73,6 @@ class Chain:
     def close_window(self, last: bool) -> None:
         for update in self.program.updates:
             update.close_window(self.memory, self.rng, last)
-
-    def log_density(self) -> float:
-        return self.program.density(self.memory, self.rng)
 
     def work(self) -> float:
         extra = sum(update.extra_work(self.memory) for update in self.program.updates)

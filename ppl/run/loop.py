@@ -4,102 +4,100 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
 
-from ppl.results.fit import Fit
+from ppl.results.outcome import Outcome
 from ppl.results.verdict import not_finite
-from ppl.run.policy import Policy, room_for_draws
+from ppl.run.policy import Policy
 from ppl.run.sampler import Chain, Sampler
 from ppl.run.settings import Settings
-from ppl.run.state import Phase, RunState, Stretch, allocate
+from ppl.run.state import Phase, RunState
 
-_BATCH_SECONDS = 0.2  # between chances to report progress and to stop
+BATCH_SECONDS = 0.2  # between chances to report progress and to stop
 _THREAD_SECONDS = 0.01  # a shorter batch is not worth handing to threads
 _MOST_GROWTH = 30
 
-#: Called after each batch, when the state is consistent.
+#: Called after each batch, when the state is consistent. It may raise to stop the run.
 Observer = Callable[[RunState], None]
 
 
-def sample(sampler: Sampler, settings: Settings, observers: Iterable[Observer] = ()) -> Fit:
-    """Run the chains to the end. Ctrl-C, once they have started, returns the draws so far."""
-    layout = sampler.layout
-    allocate(settings.chains, room_for_draws(settings, layout), layout.width)  # refuse it now
+def sample(sampler: Sampler, settings: Settings, observers: Iterable[Observer] = ()) -> Outcome:
+    """A whole run in memory, with nothing kept for resuming it."""
+    state = RunState.new(replace(settings, states=0))
+    policy = Policy(sampler, start_chains(sampler, settings), state)
+    policy.begin()
+    carry_on(policy, observers)
+    return outcome(sampler, state)
+
+
+def start_chains(sampler: Sampler, settings: Settings, restart: int = 0) -> list[Chain]:
+    """Each `restart` of a run has random numbers of its own."""
+    entropy = [settings.seed, restart] if restart else settings.seed
+    seeds = np.random.SeedSequence(entropy).spawn(settings.chains)
+    rngs = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
+    began = time.perf_counter()
+    first = sampler.start(0, rngs[0])  # alone, since it compiles the model
+    threaded = settings.threads > 1 and time.perf_counter() - began > _THREAD_SECONDS
     with ThreadPoolExecutor(settings.threads, "ppl-chain") as pool:
-        chains = start_chains(sampler, settings, pool)
-        state = RunState(
-            settings,
-            [chain.memory for chain in chains],
-            [chain.rng for chain in chains],
-            Stretch(allocate(settings.chains, 0, layout.width), settings.thin, 0),
-        )
-        policy = Policy(sampler, chains, state)
-        try:
-            policy.begin()
-            carry_on(policy, pool, list(observers))
-        except KeyboardInterrupt:
-            pool.shutdown(cancel_futures=True)
-    return _fit(sampler, state)
+        others = sampler.start, range(1, settings.chains), rngs[1:]
+        return [first, *(pool.map(*others) if threaded else map(*others))]
 
 
-def start_chains(sampler: Sampler, settings: Settings, pool: Executor) -> list[Chain]:
-    seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
-    first, *others = (np.random.Generator(np.random.SFC64(seed)) for seed in seeds)
-    chain = sampler.start(0, first)  # alone, since it compiles the model
-    return [chain, *pool.map(sampler.start, range(1, settings.chains), others)]
-
-
-def carry_on(policy: Policy, pool: Executor, observers: list[Observer]) -> None:
-    """Run from any consistent state to the end.
+def carry_on(
+    policy: Policy,
+    observers: Iterable[Observer] = (),
+    until: Phase = Phase.DONE,
+    seconds: float = BATCH_SECONDS,
+) -> None:
+    """Run from any consistent state until a phase is reached.
 
     The clock sizes the batches, since counted work is too rough to promise a prompt stop.
     Draws do not depend on where a batch ends.
     """
-    state, chains = policy.state, policy.chains
+    state, chains, threads = policy.state, policy.chains, policy.state.settings.threads
     batch, pace = 1, 0.0  # sweeps, and seconds for each
-    while state.phase is not Phase.DONE:
-        stretch = state.stretch
-        if stretch.done == stretch.goal:
-            policy.proceed()
-            if state.stretch is not stretch:  # its sweeps may cost much more
-                batch = 1
-            continue
-        sweeps = min(batch, stretch.goal - stretch.done)
-        threaded = state.settings.threads > 1 and sweeps * pace > _THREAD_SECONDS
-        began = time.perf_counter()
-        arguments = range(len(chains)), chains, repeat(stretch.done + sweeps)
-        list(pool.map(stretch.fill, *arguments) if threaded else map(stretch.fill, *arguments))
-        stretch.done += sweeps
-        pace = max(time.perf_counter() - began, 1e-9) / sweeps
-        batch = max(1, min(int(_BATCH_SECONDS / pace), _MOST_GROWTH * sweeps))
-        for observer in observers:
-            observer(state)
+    with ThreadPoolExecutor(threads, "ppl-chain") as pool:
+        while state.phase is not until:
+            stretch = state.stretch
+            if stretch.done == stretch.goal:
+                policy.proceed()
+                if state.stretch is not stretch:  # its sweeps may cost much more
+                    batch = 1
+                continue
+            sweeps = min(batch, stretch.goal - stretch.done)
+            threaded = threads > 1 and sweeps * pace > _THREAD_SECONDS
+            began = time.perf_counter()
+            arguments = stretch.fill, range(len(chains)), chains, repeat(stretch.done + sweeps)
+            list(pool.map(*arguments) if threaded else map(*arguments))
+            stretch.done += sweeps
+            pace = max(time.perf_counter() - began, 1e-9) / sweeps
+            batch = max(1, min(int(seconds / pace), _MOST_GROWTH * sweeps))
+            for observer in observers:
+                observer(state)
 
 
-def _fit(sampler: Sampler, state: RunState) -> Fit:
-    stretch, settings = state.stretch, state.settings
+def outcome(sampler: Sampler, state: RunState) -> Outcome:
+    """The draws so far. They are a view of the state's."""
+    stretch, settings, verdict = state.stretch, state.settings, state.verdict
     warming = state.phase is Phase.WARMUP
-    draws = stretch.draws[:, :0] if warming else stretch.draws
+    draws = np.empty((settings.chains, 0, sampler.layout.width)) if warming else stretch.draws
     draws.flags.writeable = False
-    if state.verdict is None:
-        when = "during warm-up" if warming else f"after {draws.shape[1]:,} draws a chain"
-        problems: tuple[str, ...] = (f"the run was interrupted {when}",)
-    else:
-        problems = state.verdict.problems
-    return Fit(
+    when = "during warm-up" if warming else f"after {draws.shape[1]:,} draws a chain"
+    return Outcome(
         sampler.layout,
         draws,
+        tuple(sampler.notes),
         seed=settings.seed,
         warmup=state.sweeps if warming else state.warmup,
         thin=settings.thin if warming else stretch.thin,
         ess=settings.ess,
         exact=sampler.exact,
-        interrupted=state.verdict is None,
-        problems=problems,
-        warnings=(*state.review.warnings, *not_finite(sampler.layout, draws)),
-        notes=tuple(sampler.notes),
+        interrupted=verdict is None,
+        problems=verdict.problems if verdict else (f"the run was interrupted {when}",),
+        warnings=(*state.review.warnings, *(not_finite(sampler.layout, draws) if verdict else ())),
         updates=tuple(state.review.reports),
     )

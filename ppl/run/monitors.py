@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.errors import ModelError, OptionError, PplError, did_you_mean
+from ppl.errors import ModelError, OptionError, PplError, Span, did_you_mean
 from ppl.expr.ragged import NO_ROWS, join
 from ppl.graph import Graph
 from ppl.graph.arrays import NotConstant
@@ -15,6 +15,7 @@ from ppl.graph.lower import Lowering, NoShapeYet, located
 from ppl.graph.memory import Variable
 from ppl.graph.names import CallChecker
 from ppl.graph.scope import Scope
+from ppl.results.cells import cell_count
 from ppl.results.layout import Layout, Monitor
 from ppl.syntax.tree import Index, Name
 
@@ -22,16 +23,24 @@ LARGE = 100  # unknown cells, above which an array is not monitored by default
 
 
 class Monitors:
-    def __init__(self, graph: Graph, wanted: Sequence[Name | Index] | None) -> None:
+    def __init__(self, graph: Graph, wanted: Sequence[Name | Index] | Layout | None) -> None:
+        """A layout is that of an earlier run, which this one continues."""
         self.graph, self.memory = graph, graph.memory
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        chosen = self._default() if wanted is None else self._named(wanted)
-        monitors = [
-            self._monitor(self.memory.variables[name], cells) for name, cells in chosen.items()
-        ]
-        self.layout = Layout(tuple(monitors))
-        self.cells = join([self.memory.variables[m.name].base + m.cells for m in monitors])
+        if isinstance(wanted, Layout):
+            if any(m.name == "deviance" for m in wanted.monitors) and graph.nodes:
+                self._define("deviance", graph.nodes[0].span)
+            self.layout = wanted
+        else:
+            chosen = self._default() if wanted is None else self._named(wanted)
+            variables = self.memory.variables
+            self.layout = Layout(tuple(_monitor(graph, variables[n], c) for n, c in chosen.items()))
+        self.cells = addresses(graph, self.layout)
+
+    def _define(self, name: str, span: Span) -> None:
+        if name == "deviance" and name not in self.memory.variables:
+            self.graph.deviance(span)
 
     def _default(self) -> dict[str, np.ndarray]:
         memory, chosen, large = self.memory, {}, {}
@@ -57,8 +66,7 @@ class Monitors:
         for node in wanted:
             base = node.base if isinstance(node, Index) else node
             assert isinstance(base, Name)
-            if base.name == "deviance" and base.name not in self.memory.variables:
-                self.graph.deviance(node.span)
+            self._define(base.name, node.span)
             if base.name not in self.memory.variables:
                 hint = did_you_mean(base.name, [*self.memory.variables, "deviance"])
                 raise OptionError(
@@ -69,9 +77,8 @@ class Monitors:
         observed = {nodes.statement.name for nodes in self.graph.nodes if nodes.observed}
         for name, cells in chosen.items():
             if name in observed and self.memory.known[cells].all():
-                self.warnings.append(
-                    f"{name} is monitored, but the data fix it; to sample it, leave it out of the data"
-                )
+                hint = "to sample it, leave it out of the data"
+                self.warnings.append(f"{name} is monitored, but the data fix it; {hint}")
         return chosen
 
     def _select(self, variable: Variable, node: Name | Index) -> np.ndarray:
@@ -92,23 +99,33 @@ class Monitors:
             raise OptionError(f"cannot monitor {node.span.text}: {error.message}") from None
         return selection.positions
 
-    def _monitor(self, variable: Variable, cells: np.ndarray) -> Monitor:
-        memory = self.memory
-        fixed = cells[memory.known[cells]]
-        varying = cells[memory.defined[cells] & ~memory.known[cells]]
-        labels = [
-            self.graph.labels.get((variable.name, axis), ()) for axis in range(len(variable.shape))
-        ]
-        labels = [
-            given if len(given) == n else ()
-            for given, n in zip(labels, variable.shape, strict=True)
-        ]
-        base = variable.base
-        return Monitor(
-            variable.name,
-            variable.shape,
-            varying - base,
-            fixed - base,
-            memory.values[fixed],
-            tuple(labels),
-        )
+
+def addresses(graph: Graph, layout: Layout) -> np.ndarray:
+    """The cell of each column."""
+    variables = graph.memory.variables
+    for monitor in layout.monitors:
+        variable = variables.get(monitor.name)
+        if variable is None or variable.size != cell_count(monitor):
+            raise ModelError(f"the fit holds draws of {monitor.name} that its model does not match")
+    return join([variables[m.name].cells[m.cells] for m in layout.monitors])
+
+
+def layout_of(graph: Graph, cells: np.ndarray) -> Layout:
+    """These cells, by variable."""
+    cells, monitors = np.sort(cells), []
+    for variable in graph.memory.variables.values():
+        first, last = np.searchsorted(cells, [variable.base, variable.base + variable.size])
+        if first < last:
+            monitors.append(_monitor(graph, variable, cells[first:last]))
+    return Layout(tuple(monitors))
+
+
+def _monitor(graph: Graph, variable: Variable, cells: np.ndarray) -> Monitor:
+    memory, name, base = graph.memory, variable.name, variable.base
+    fixed = cells[memory.known[cells]]
+    varying = cells[memory.defined[cells] & ~memory.known[cells]]
+    labels = tuple(
+        given if len(given := graph.labels.get((name, axis), ())) == length else ()
+        for axis, length in enumerate(variable.shape)
+    )
+    return Monitor(name, variable.shape, varying - base, fixed - base, memory.values[fixed], labels)

@@ -5,16 +5,21 @@ Every decision rests on draws and on counted work, never on the clock or the num
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from math import ceil
+
+import numpy as np
 
 from ppl.results.cells import MOST_NUMBERS
 from ppl.results.diagnostics import spacing
 from ppl.results.layout import Layout
-from ppl.results.verdict import Verdict, have_settled, judge, lasting_doubts
+from ppl.results.storage import allocate
+from ppl.results.verdict import Verdict, have_settled, judge, lasting_doubts, stuck
 from ppl.run.sampler import Chain, Sampler
 from ppl.run.settings import Settings
-from ppl.run.state import Phase, RunState, Stretch, allocate
+from ppl.run.state import Allocate, Phase, RunState, Stretch, Track
 
 LEAST_DRAWS = 1_000
 MOST_WORK = 180e9  # over all chains: about three minutes of CPU
@@ -24,6 +29,9 @@ _FIRST_WINDOWS = (15, 25)
 _WINDOW_DRAWS = 128  # recorded from a window that may be the last
 _WINDOW_PROBES = 40  # and the fewest log densities
 _PROBE_SWEEPS = 8  # a log density costs about a sweep, so this bounds its share of the work
+_MOST_PROBES = 200  # log densities held for each chain
+_STATE_NUMBERS = 10_000_000  # in the whole states that a run keeps by default
+_FEWEST_STATES, _DRAWN_STATES = 8, 250  # a chain; the most, where each needs draws of its own
 _MOST_RETUNES = 5
 _COMFORTABLE_NUMBERS = 50_000_000
 _MARGIN = 1.2  # on the predicted need, so that the next check is likely to be the last
@@ -43,14 +51,41 @@ def room_for_draws(settings: Settings, layout: Layout) -> int:
     return room
 
 
+def room_for_states(settings: Settings, sampler: Sampler) -> int:
+    most = settings.states
+    if most is None:
+        affordable = _STATE_NUMBERS // (settings.chains * max(1, sampler.state_layout.width))
+        most = LEAST_DRAWS if sampler.states_are_free else _DRAWN_STATES
+        most = min(most, max(affordable, _FEWEST_STATES))
+    return min(most, room_for_draws(settings, sampler.layout))
+
+
 class Policy:
     """Gives a run its next stretch of sweeps each time that one is finished."""
 
-    def __init__(self, sampler: Sampler, chains: list[Chain], state: RunState) -> None:
+    def __init__(
+        self,
+        sampler: Sampler,
+        chains: list[Chain],
+        state: RunState,
+        allocate_draws: Allocate = allocate,
+        interruptible: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        """`interruptible` encloses the long steps that change no state."""
         self.sampler, self.chains, self.state = sampler, chains, state
-        self.settings = state.settings
-        self.automatic_warmup = self.settings.warmup is None and not sampler.exact
-        self.least_kept = (self.settings.draws or LEAST_DRAWS) * self.settings.thin
+        self.allocate, self.interruptible = allocate_draws, interruptible
+
+    @property
+    def settings(self) -> Settings:
+        return self.state.settings
+
+    @property
+    def automatic_warmup(self) -> bool:
+        return self.settings.warmup is None and not self.sampler.exact
+
+    @property
+    def least_kept(self) -> int:
+        return (self.settings.draws or LEAST_DRAWS) * self.settings.thin
 
     def begin(self) -> None:
         if self.sampler.exact:
@@ -66,6 +101,34 @@ class Policy:
             self._close_window()
         else:
             self._check_draws()
+
+    def extend(self, settings: Settings) -> None:
+        """Run on to another number of draws, or another cap, keeping what is recorded."""
+        state, stretch = self.state, self.state.stretch
+        if state.phase is Phase.WARMUP or not stretch.draws.shape[1]:
+            state.settings = settings
+            if state.phase is not Phase.WARMUP:
+                self._start_sampling()
+            return
+        state.settings, state.phase, state.verdict = settings, Phase.SAMPLING, None
+        room = room_for_draws(settings, self.sampler.layout)
+        stretch.monitored = Track.holding(stretch.draws, room, stretch.thin, self.allocate)
+        rows, room = stretch.states.rows(stretch.done), room_for_states(settings, self.sampler)
+        stretch.states = Track.holding(rows, room, stretch.states.every)
+        goal = self.least_kept if settings.draws else self._affordable(0, stretch.done)
+        stretch.aim(max(goal, stretch.done), self.allocate)
+
+    def adopt(
+        self, warmup: int, draws: np.ndarray, thin: int, states: np.ndarray, state_thin: int
+    ) -> None:
+        """Once warm-up has ended, put the draws of an earlier sampler before those to come."""
+        state, stretch = self.state, self.state.stretch
+        stretch.done = stretch.stale_probes = done = draws.shape[1] * thin
+        stretch.monitored = Track.holding(draws, stretch.monitored.room, thin, self.allocate)
+        stretch.states = Track.holding(states, stretch.states.room, state_thin)
+        stretch.aim(max(stretch.goal, done), self.allocate)
+        stretch.probes.store[:] = np.nan
+        state.warmup, state.settings = warmup, replace(self.settings, warmup=warmup)
 
     def _warm_up(self, sweeps: int) -> None:
         self.state.warmup_goal = self.state.sweeps + sweeps
@@ -84,18 +147,24 @@ class Policy:
         thin = spacing(window, _WINDOW_DRAWS)
         chains, width = len(self.chains), self.sampler.layout.width
         recorded = judged and chains * _WINDOW_DRAWS * width <= _COMFORTABLE_NUMBERS
-        store = allocate(chains, recorded * _WINDOW_DRAWS, width)
-        probe = judged * thin * max(1, window // thin // _WINDOW_PROBES)
-        self._enter(Phase.WARMUP, Stretch(store, thin, probe), window)
+        probe = thin * max(1, window // thin // _WINDOW_PROBES)
+        stretch = Stretch(
+            self._track(recorded * _WINDOW_DRAWS, width, thin),
+            self._track(judged * _MOST_PROBES, 1, probe),
+            self._track(0, self.sampler.state_layout.width, thin),
+        )
+        self._enter(Phase.WARMUP, stretch, window)
         state.window = window
         for chain in self.chains:
             chain.open_window(window)
 
     def _close_window(self) -> None:
         state, stretch = self.state, self.state.stretch
-        last = state.sweeps >= state.warmup_goal and (
-            self._spare_warmup() <= state.window or have_settled(stretch.draws, stretch.densities)
-        )
+        with self.interruptible():
+            last = state.sweeps >= state.warmup_goal and (
+                self._spare_warmup() <= state.window
+                or have_settled(stretch.draws, stretch.densities)
+            )
         for chain in self.chains:
             chain.close_window(last)
         if last:
@@ -111,11 +180,15 @@ class Policy:
         else:
             # A warm-up that had to be lengthened foretells slow mixing.
             goal = self._affordable(4 * state.window if state.sweeps > state.warmup_goal else 0, 0)
-        store = allocate(settings.chains, room_for_draws(settings, layout), layout.width)
-        probe = settings.thin * spacing(_PROBE_SWEEPS, settings.thin)
-        stretch = Stretch(store, settings.thin, 0 if self.sampler.exact else probe)
+        thin, sampler = settings.thin, self.sampler
+        shape = settings.chains, room_for_draws(settings, layout), layout.width
+        stretch = Stretch(
+            Track(self.allocate(shape), thin),
+            self._track(_MOST_PROBES * (not sampler.exact), 1, thin * spacing(_PROBE_SWEEPS, thin)),
+            self._track(room_for_states(settings, sampler), sampler.state_layout.width, thin),
+        )
         if settings.draws is not None:
-            stretch.aim(self.least_kept)  # spaces the log densities for the whole run
+            stretch.aim(self.least_kept, self.allocate)  # spaces the records for the whole run
         self._enter(Phase.SAMPLING, stretch, goal)
 
     def _check_draws(self) -> None:
@@ -130,9 +203,12 @@ class Policy:
             self._warm_up(min(max(self.sampler.least_warmup, _LEAST_WARMUP), self._spare_warmup()))
             return
         if fixed and stretch.done < self.least_kept:
-            stretch.aim(self.least_kept)
+            stretch.aim(self.least_kept, self.allocate)
             return
-        verdict = judge(self.sampler.layout, stretch.draws, stretch.densities, self.settings.ess)
+        with self.interruptible():
+            verdict = judge(
+                self.sampler.layout, stretch.draws, stretch.densities, self.settings.ess
+            )
         # Draws that span less than the last window say less than it did about settling.
         if may_reopen and verdict.unsettled and stretch.done >= 2 * state.window:
             self._warm_up(min(stretch.done // 2, self._spare_warmup()))
@@ -141,7 +217,7 @@ class Policy:
             growth = min(_MARGIN * verdict.shortfall, _MOST_GROWTH)
             goal = self._affordable(ceil(growth * stretch.done), stretch.done)
             if goal >= stretch.done + max(stretch.thin, stretch.done // 50):
-                stretch.aim(goal)
+                stretch.aim(goal, self.allocate)
                 return
             stop = f"the run stopped at its cap, after {state.sweeps:,} sweeps a chain"
             verdict = replace(verdict, problems=(*verdict.problems, stop))
@@ -151,6 +227,7 @@ class Policy:
         """More sweeps cure none of the doubts added here, so they do not prolong a run."""
         state, stretch = self.state, self.state.stretch
         doubts = [*state.review.doubts, *lasting_doubts(stretch.draws, stretch.densities)]
+        doubts += stuck(self.sampler.layout, stretch.draws, self.sampler.continuous)
         doubts += [
             f"no proposal for {report.nodes} was accepted"
             for report in state.review.reports
@@ -159,8 +236,11 @@ class Policy:
         state.verdict = replace(verdict, problems=(*verdict.problems, *doubts))
         state.phase = Phase.DONE
 
+    def _track(self, room: int, width: int, every: int) -> Track:
+        return Track(allocate((len(self.chains), room, width)), every)
+
     def _enter(self, phase: Phase, stretch: Stretch, goal: int) -> None:
-        stretch.aim(goal)
+        stretch.aim(goal, self.allocate)
         state = self.state
         state.warmup, state.stretch, state.phase = state.sweeps, stretch, phase
         state.work_before = self._work()

@@ -2,38 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ppl.results.layout import Layout, UpdateReport
 
 
+class Request(NamedTuple):
+    """Rows to fill, one after each sweep whose number is a multiple of `every`."""
+
+    rows: np.ndarray  # C-contiguous, and perhaps too few
+    every: int
+
+
 class Chain(Protocol):
     """One Markov chain. `memory` and `rng` are its whole state, tuning included.
 
-    Its draws do not depend on how the sweeps are divided among calls, and `advance` releases
-    the GIL.
+    Its draws do not depend on how the sweeps are divided among calls, and `run` releases the GIL.
     """
 
     memory: np.ndarray
     rng: np.random.Generator
+    state_rng: np.random.Generator  # completes the recorded states, and affects no draw
 
-    def advance(self, sweeps: int) -> None:
-        """Run sweeps and record nothing."""
-
-    def draw(self, out: np.ndarray, thin: int) -> None:
-        """Fill a C-contiguous (draws, layout.width) array, with `thin` sweeps before each row."""
+    def run(self, done: int, stop: int, requests: Sequence[Request]) -> None:
+        """Run sweeps `done` + 1 to `stop`, recording draws, log densities and whole states."""
 
     def open_window(self, sweeps: int) -> None:
         """Begin a window of warm-up that will last this many sweeps."""
 
     def close_window(self, last: bool) -> None:
         """Retune from the window. After the last one, tuning is frozen and counts restart."""
-
-    def log_density(self) -> float:
-        """The log density of the current state, up to a constant. Costs about a sweep."""
 
     def work(self) -> float:
         """The work done so far, counted (never timed) in units of about a nanosecond."""
@@ -51,6 +53,9 @@ class Review:
 
 class Sampler(Protocol):
     layout: Layout
+    continuous: np.ndarray  # the columns that a working chain keeps changing
+    state_layout: Layout
+    states_are_free: bool  # recording one draws nothing
     exact: bool  # draws are independent, so there is no warm-up
     least_warmup: int  # the sweeps that tuning needs
     notes: list[str]  # for the summary

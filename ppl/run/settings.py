@@ -8,6 +8,13 @@ from numbers import Integral, Real
 
 from ppl.errors import OptionError
 
+#: The chains are the threads. A BLAS pool beside them would only burn CPU while it waits.
+THREAD_VARIABLES = (
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 MOST_CHAINS = 1_000
 MOST_SWEEPS = 10**15
 _RANGES = {
@@ -18,13 +25,18 @@ _RANGES = {
     "thin": (1, 10**9),
     "cores": (1, 100_000),
     "max_sweeps": (1, MOST_SWEEPS),
+    "states": (0, MOST_SWEEPS),
 }
-_OPTIONAL = ("warmup", "draws", "cores", "max_sweeps")
+_OPTIONAL = ("warmup", "draws", "cores", "max_sweeps", "states")
 
 
 def random_seed() -> int:
     """A fresh seed, short enough to type again."""
     return int.from_bytes(os.urandom(4)) % 10**9
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def whole_number(name: str, value: object) -> int:
@@ -48,6 +60,7 @@ class Settings:
     cores: int | None = None
     ess: float = 1000
     max_sweeps: int | None = None
+    states: int | None = None  # the most whole states to keep
 
     def __post_init__(self) -> None:
         for name in _RANGES:
@@ -55,6 +68,7 @@ class Settings:
                 object.__setattr__(self, name, whole_number(name, value))
         if not (isinstance(self.ess, Real) and 0 < self.ess <= MOST_SWEEPS):
             raise OptionError(f"ess must be a positive number, not {self.ess!r}")
+        object.__setattr__(self, "ess", float(self.ess))
         needed = (self.warmup or 0) + (self.draws or 1) * self.thin
         if self.max_sweeps is not None and self.max_sweeps < needed:
             raise OptionError(
@@ -64,7 +78,4 @@ class Settings:
 
     @property
     def threads(self) -> int:
-        available = os.cpu_count() or 1
-        if hasattr(os, "sched_getaffinity"):
-            available = len(os.sched_getaffinity(0))
-        return min(self.chains, self.cores or available)
+        return min(self.chains, self.cores or available_cores())

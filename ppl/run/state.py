@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 
 import numpy as np
 
-from ppl.errors import OptionError
-from ppl.results.cells import check_size
+from ppl.results.storage import Shape, allocate, pieces
 from ppl.results.verdict import Verdict
-from ppl.run.sampler import Chain, Review
+from ppl.run.sampler import Chain, Request, Review
 from ppl.run.settings import Settings
 
-_MOST_PROBES = 200  # log densities held for each chain
+Allocate = Callable[[Shape], np.ndarray]
 
 
 class Phase(Enum):
@@ -23,67 +23,88 @@ class Phase(Enum):
 
 
 @dataclass(eq=False)
+class Track:
+    """A row for each chain after every so many sweeps, while there is room."""
+
+    store: np.ndarray  # (chain, room, column)
+    every: int
+
+    @staticmethod
+    def holding(rows: np.ndarray, room: int, every: int, allocate: Allocate = allocate) -> Track:
+        store = allocate((len(rows), max(room, rows.shape[1]), rows.shape[2]))
+        for piece in pieces(rows, rows.shape[2]):
+            store[piece] = rows[piece]
+        return Track(store, every)
+
+    @property
+    def room(self) -> int:
+        return self.store.shape[1]
+
+    def rows(self, done: int) -> np.ndarray:
+        return self.store[:, : done // self.every]
+
+    def thinned_for(self, done: int, goal: int, allocate: Allocate = allocate) -> Track:
+        """The track with as few of its rows as leave room for those up to the goal.
+
+        It is a copy, since a checkpoint may rest on the old store.
+        """
+        factor = 1
+        while 0 < self.room < goal // (self.every * factor):
+            factor *= 2
+        if factor == 1:
+            return self
+        kept = self.rows(done)[:, factor - 1 :: factor]
+        return Track.holding(kept, self.room, self.every * factor, allocate)
+
+
+@dataclass(eq=False)
 class Stretch:
     """Consecutive sweeps and what they recorded: one window of warm-up, or the kept draws.
 
-    A draw is recorded after every `thin` sweeps while there is room, and the log density after
-    every `probe` sweeps. All chains have done the same number.
+    All chains have done the same number.
     """
 
-    store: np.ndarray  # (chain, room, column)
-    thin: int
-    probe: int  # 0 for never
+    monitored: Track
+    probes: Track  # of the log density
+    states: Track
     goal: int = 0  # sweeps
     done: int = 0
-    probed: np.ndarray = field(init=False)
+    stale_probes: int = 0  # sweeps whose log densities another sampler took, with another constant
 
-    def __post_init__(self) -> None:
-        self.probed = np.empty((len(self.store), _MOST_PROBES))
+    @property
+    def thin(self) -> int:
+        return self.monitored.every
 
     @property
     def draws(self) -> np.ndarray:
-        return self.store[:, : self.done // self.thin]
+        return self.monitored.rows(self.done)
 
     @property
     def densities(self) -> np.ndarray:
-        return self.probed[:, : self.done // self.probe if self.probe else 0]
+        return self.probes.rows(self.done)[:, self.stale_probes // self.probes.every :, 0]
 
-    def aim(self, goal: int) -> None:
-        """Set the goal, dropping every other record until what it will bring fits."""
-        while 0 < self.store.shape[1] < goal // self.thin:
-            _halve(self.draws)
-            self.thin *= 2
-        while self.probe and goal // self.probe > _MOST_PROBES:
-            _halve(self.densities)
-            self.probe *= 2
+    def aim(self, goal: int, allocate_draws: Allocate) -> None:
+        self.monitored = self.monitored.thinned_for(self.done, goal, allocate_draws)
+        self.probes = self.probes.thinned_for(self.done, goal)
+        self.states = self.states.thinned_for(self.done, goal)
         self.goal = goal
 
     def fill(self, number: int, chain: Chain, stop: int) -> None:
-        """Take one chain from `done` sweeps to `stop`, in as few calls as the records allow."""
-        at, thin, rows = self.done, self.thin, self.store[number]
-        while at < stop:
-            pause = min(stop, at - at % self.probe + self.probe) if self.probe else stop
-            first, last = at // thin, min(pause // thin, len(rows))
-            if first >= last:
-                chain.advance(pause - at)
-                at = pause
-            elif at % thin:
-                chain.draw(rows[first : first + 1], thin - at % thin)
-                at = (first + 1) * thin
-            else:
-                chain.draw(rows[first:last], thin)
-                at = last * thin
-            if self.probe and at % self.probe == 0:
-                self.probed[number, at // self.probe - 1] = chain.log_density()
+        """Take one chain from `done` sweeps to `stop`."""
+        requests = [
+            Request(
+                track.store[number, self.done // track.every : stop // track.every], track.every
+            )
+            for track in (self.monitored, self.probes, self.states)
+        ]
+        chain.run(self.done, stop, requests)
 
 
 @dataclass(eq=False)
 class RunState:
-    """With the sampler, this decides every later draw. It is consistent between batches."""
+    """With the chains, this decides every later draw. It is consistent between batches."""
 
     settings: Settings
-    memories: list[np.ndarray]  # each chain's own array, not a copy
-    generators: list[np.random.Generator]
     stretch: Stretch
     phase: Phase = Phase.WARMUP
     warmup: int = 0  # sweeps before this stretch, discarded draws included
@@ -94,22 +115,11 @@ class RunState:
     review: Review = field(default_factory=lambda: Review([]))
     verdict: Verdict | None = None
 
+    @staticmethod
+    def new(settings: Settings) -> RunState:
+        nothing = Track(np.empty((settings.chains, 0, 1)), settings.thin)
+        return RunState(settings, Stretch(nothing, nothing, nothing))
+
     @property
     def sweeps(self) -> int:
         return self.warmup + self.stretch.done
-
-
-def allocate(chains: int, room: int, width: int) -> np.ndarray:
-    """Room for draws. The system supplies the memory only as it is filled."""
-    hint = "monitor fewer nodes, or keep fewer draws and thin them"
-    what = f"{chains} chains of {room:,} draws of {width:,} scalars"
-    check_size(chains * room * max(1, width), what, hint)
-    try:
-        return np.empty((chains, room, width))
-    except MemoryError:
-        raise OptionError(f"there is not enough memory for {what}", hint=hint) from None
-
-
-def _halve(records: np.ndarray) -> None:
-    for chain in records:
-        chain[: len(chain) // 2] = chain[1::2]

@@ -1,0 +1,1 @@
+"""What is done with a fit: criteria, prediction, pictures and batches."""

@@ -1,0 +1,96 @@
+"""Draws from the prior, or from given values of the parameters."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppl.analysis.replay import generator, replayed
+from ppl.analysis.unobserve import bind_blanked, blanked, check_names, random_cells
+from ppl.data import Dataset, write
+from ppl.errors import OptionError
+from ppl.expr.ragged import NO_ROWS, join
+from ppl.graph import Graph
+from ppl.graph.dependence import needs_first
+from ppl.graph.names import variables_read
+from ppl.results.draws import Draws
+from ppl.results.files import FilePath
+from ppl.run.monitors import Monitors, layout_of
+from ppl.run.problem import Problem
+from ppl.syntax.tree import Index, Name, Statement
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Simulation(Draws):
+    seed: int
+    given: dict[str, np.ndarray]  # the data that every simulated data set shares
+    outcomes: dict[str, np.ndarray]  # the positions of the simulated cells of each variable
+
+    group = "prior"
+
+    @property
+    def heading(self) -> str:
+        return f"{self.draws:,} independent draw{'s' * (self.draws > 1)}; seed {self.seed}"
+
+    def dataset(self, draw: int = 0) -> dict[str, np.ndarray]:
+        """The data with one draw's outcomes, ready to be fitted."""
+        if not 0 <= draw < self.draws:
+            raise OptionError(f"draw must be from 0 to {self.draws - 1:,}, not {draw}")
+        one, data = Draws(self.layout, self.matrix[:, draw : draw + 1]), dict(self.given)
+        for name, cells in self.outcomes.items():
+            drawn = one[name][0, 0]
+            values = np.full(drawn.shape, np.nan)
+            if name in data and data[name].size == drawn.size:
+                values.flat = data[name]
+            values.flat[cells] = drawn.flat[cells]
+            data[name] = values
+        return data
+
+    def save_dataset(self, path: FilePath, draw: int = 0) -> None:
+        """Write a JSON data file."""
+        write(path, self.dataset(draw))
+
+
+def simulate(
+    problem: Problem,
+    parameters: Dataset,
+    observe: Sequence[str],
+    monitor: Sequence[Name | Index] | None,
+    draws: int,
+) -> Simulation:
+    whole = replace(problem, data={**problem.data, **parameters})
+    first, programs = whole.bind(), problem.model.programs
+    check_names("parameters", parameters, (s.name for s in programs[0].model if s.stochastic))
+    check_names("observe", observe, random_cells(first))
+    leaves = [name for name in _leaves(first, programs[0].model) if name not in parameters]
+    outcomes = observe or [name for name in leaves if name in problem.data] or leaves
+    graph = bind_blanked(programs, whole.data, blanked(first, whole.data, outcomes), problem.seed)
+    memory, cells = graph.memory, Monitors(graph, monitor).cells
+    named = [memory.variables[name].cells for name in (*outcomes, *parameters)]
+    layout = layout_of(graph, np.unique(join([cells, *named])))
+    matrix = replayed(graph, (NO_ROWS, np.empty((1, draws, 0))), layout, generator(problem.seed))
+    held = sorted({nodes.statement.name for nodes in graph.nodes if nodes.with_data.any()})
+    roles = ("Outcomes", outcomes), ("Held at their given values", held)
+    random = random_cells(first)
+    return Simulation(
+        layout,
+        matrix,
+        tuple(f"{role}: {', '.join(names)}." for role, names in roles if names),
+        seed=problem.seed,
+        given={n: v for n, v in problem.trimmed().values.items() if n not in parameters},
+        outcomes={name: random[name] for name in outcomes},
+    )
+
+
+def _leaves(graph: Graph, statements: Sequence[Statement]) -> list[str]:
+    """The random variables on which no other variable's distribution depends."""
+    reads = defaultdict(set)
+    for statement in statements:
+        reads[statement.name] |= {use.name for use in variables_read(statement)}
+    inner: set[str] = set()
+    for name in {nodes.statement.name for nodes in graph.nodes}:
+        inner |= set(needs_first([name], reads.__getitem__)) - {name}
+    return [name for name in random_cells(graph) if name not in inner]

@@ -1,0 +1,155 @@
+"""What counts as one observation, and which discrete latents belong to it.
+
+A term is the density of one node, known by the node's first cell. A unit is a set of terms that is
+independent of the others, given the unknowns that are not summed out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.errors import ModelError, OptionError, did_you_mean
+from ppl.expr.ragged import Ragged, join
+from ppl.graph import Graph
+from ppl.graph.nodes import Nodes
+from ppl.graph.plates import Factor
+from ppl.results.criteria import components
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    terms: np.ndarray  # the observations, and then the latents
+    unit: np.ndarray  # of each term
+    observations: int
+    readers: Ragged  # for each latent, the places in `terms` of those that read it, its own too
+
+    @property
+    def latents(self) -> np.ndarray:
+        return self.terms[self.observations :]
+
+
+def observations(graph: Graph, censored: np.ndarray, of: Sequence[str]) -> dict[Nodes, np.ndarray]:
+    """The rows that are data: those with values, and those that are integrated between bounds."""
+    is_censored = graph.memory.mask(censored)
+    found = {n: np.flatnonzero(n.with_data | is_censored[n.leaders]) for n in graph.nodes}
+    found = {nodes: rows for nodes, rows in found.items() if rows.size}
+    names = sorted({nodes.statement.name for nodes in found})
+    for name in (name for name in of if name not in names):
+        hint = did_you_mean(name, names) or f"choose among {', '.join(names)}"
+        raise OptionError(f"{name} has no observed nodes with a density", hint=hint)
+    if not of:
+        _refuse_tests(graph, is_censored)
+    if not found:
+        raise ModelError("the model has no observed nodes, so it has no likelihood")
+    return {nodes: rows for nodes, rows in found.items() if nodes.statement.name in (of or names)}
+
+
+def _refuse_tests(graph: Graph, is_censored: np.ndarray) -> None:
+    """An observed function of unknowns that stay in the state is certain, given that state."""
+    dependence, memory = graph.dependence, graph.memory
+    for number, plate in enumerate(dependence.plates):
+        if isinstance(plate, Factor):
+            inputs = dependence.inputs.take(dependence.instances_of(number))
+            open_rows = inputs.keep(~(is_censored | memory.known)[inputs.items]).counts > 0
+            if (cells := plate.nodes[open_rows & memory.known[plate.nodes]]).size:
+                raise ModelError(
+                    f"{memory.name(int(cells[0]))} has no pointwise likelihood: it is an observed "
+                    "function of unknowns that cannot be integrated out",
+                    plate.span,
+                    "give it a distribution of its own, such as dcat, or name other data with --of",
+                )
+
+
+def named_units(
+    observed: Mapping[Nodes, np.ndarray], unit: str, data: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """For each observation, the value of a loop's counter or of a variable of the data, or NaN."""
+    values = np.concatenate([_values(nodes, unit, data)[rows] for nodes, rows in observed.items()])
+    if np.isnan(values).all():
+        counters = sorted({counter for nodes in observed for counter in nodes.scope.counters})
+        raise OptionError(
+            f"{unit} neither counts a loop around the observations, nor has a value for each",
+            hint=f"name data with a value for each row, or a counter: {', '.join(counters)}",
+        )
+    return values
+
+
+def _values(nodes: Nodes, unit: str, data: Mapping[str, np.ndarray]) -> np.ndarray:
+    if unit in nodes.scope.counters:
+        return nodes.scope.counters[unit].astype(float)
+    variable, given = nodes.memory.variables[nodes.statement.name], data.get(unit)
+    if given is not None and given.ndim and given.shape == variable.shape[: given.ndim]:
+        return given[np.unravel_index(nodes.leaders - variable.base, variable.shape)[: given.ndim]]
+    return np.full(nodes.size, np.nan)
+
+
+def discrete_latents(graph: Graph, censored: np.ndarray) -> np.ndarray:
+    """The unobserved discrete nodes that stand in loops. One outside any loop is a parameter."""
+    memory = graph.memory
+    plates = [n for n in graph.nodes if not n.observed and n.statement.loops and n.law.is_discrete]
+    cells = join([n.leaders[n.influential] for n in plates if not n.law.is_multivariate])
+    barred = memory.mask(censored, *(sums.terms.items for sums in graph.sums))
+    return np.sort(cells[~barred[cells]])
+
+
+def find_units(
+    graph: Graph, observed: np.ndarray, named: np.ndarray | None, latents: np.ndarray
+) -> Units:
+    """Sum out whichever of the latents tie together no more than a unit's observations."""
+    group = np.arange(len(observed))
+    if named is not None:
+        group = np.unique(named, return_inverse=True, equal_nan=False)[1]
+    children, count = _children(graph, latents), len(observed)
+    kept = np.ones(len(latents), bool)
+    while True:
+        terms = np.concatenate([observed, latents[kept]])
+        place = np.full(len(graph.memory.values), -1)
+        place[terms] = np.arange(len(terms))
+        own = children.take(np.flatnonzero(kept))
+        readers = Ragged(own.counts, place[own.items])
+        # A latent with a child that stays in the state stays there too.
+        unfit = readers.keep(readers.items < 0).counts > 0
+        if not unfit.any():
+            seen = readers.keep(readers.items < count)
+            unfit = _too_wide(seen.owners, group[seen.items], len(readers), group, named)
+        if not unfit.any():
+            leader = np.unique(group, return_index=True)[1][group]
+            sides = join([readers.owners + count, leader]), join([readers.items, np.arange(count)])
+            unit = components(len(terms), *sides)
+            unfit = _too_wide(unit[:count], group, len(terms), group, named)[unit[count:]]
+        if not unfit.any():
+            return Units(terms, unit, count, readers)
+        kept[np.flatnonzero(kept)[unfit]] = False
+
+
+def _too_wide(
+    owners: np.ndarray, touched: np.ndarray, size: int, group: np.ndarray, named: np.ndarray | None
+) -> np.ndarray:
+    """Which owners touch several named units or, if none is named, most of the observations."""
+    groups = int(group.max()) + 1
+    spans = np.bincount(np.unique(owners * groups + touched) // groups, minlength=size)
+    return spans > (max(1, groups // 2) if named is None else 1)
+
+
+def _children(graph: Graph, latents: np.ndarray) -> Ragged:
+    """For each latent, its own node and those that read it, directly or through computed cells."""
+    direct = copy(graph.dependence)
+    subjects = np.full(direct.size, -1)
+    is_computed = np.ones(direct.size, bool)
+    for number, plate in enumerate(direct.plates):
+        instances = direct.instances_of(number)
+        if isinstance(plate, Nodes):
+            subjects[instances] = np.where(plate.influential, plate.leaders, -1)
+        elif isinstance(plate, Factor):
+            subjects[instances] = plate.nodes
+        is_computed[instances] = not isinstance(plate, Nodes | Factor)
+    direct.children = direct.children.keep(is_computed[direct.children.owners])
+    below = direct.below_each(Ragged.singles(latents))
+    below, extent = below.keep(subjects[below.items] >= 0), len(graph.memory.values)
+    rows = join([below.owners, np.arange(len(latents))])
+    pairs = np.unique(rows * extent + join([subjects[below.items], latents]))
+    return Ragged.of_pairs(len(latents), *np.divmod(pairs, extent))

@@ -1,0 +1,179 @@
+"""Draws as groups of a netCDF-4 file, in ArviZ's layout.
+
+A netCDF-4 file is an HDF5 file whose dimensions are dimension scales. h5py writes it directly,
+six times as fast as h5netcdf does, which matters to a run of half a second.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl import __version__
+from ppl.results.cells import monitor_columns
+from ppl.results.files import replacing
+from ppl.results.layout import Layout, Monitor
+from ppl.results.storage import Shape, pieces
+
+_NO_COORDINATE = "This is a netCDF dimension but not a netCDF variable."  # netCDF's own marker
+_MOST_PADDING = 10  # cells of a stored array for each one that is monitored
+_SMALL = 1_000  # cells, which may be padded freely
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a variable's monitored cells lie in its stored array.
+
+    Each axis keeps the indices that are monitored. Scattered cells lie along one axis instead,
+    whose coordinate is their row-major position.
+    """
+
+    monitor: Monitor
+    name: str
+    axes: dict[str, np.ndarray]  # the coordinates of each dimension
+    recorded: np.ndarray  # flat positions in the stored array
+    fixed: np.ndarray
+
+    @staticmethod
+    def of(monitor: Monitor) -> Placement:
+        name = monitor.name + "_" * (monitor.name.rstrip("_") in ("chain", "draw"))
+        cells = np.concatenate([monitor.cells, monitor.fixed_cells]).astype(np.int64)
+        indices = np.unravel_index(cells, monitor.shape) if monitor.shape else ()
+        kept = [np.unique(index, return_inverse=True) for index in indices]
+        sizes = [len(used) for used, _ in kept]
+        if math.prod(sizes) > max(_SMALL, _MOST_PADDING * len(cells)):
+            axes, places = {f"{name}_cell": cells + 1}, np.arange(len(cells))
+        else:
+            axes = {f"{name}_dim_{k}": _labels(monitor, k, u) for k, (u, _) in enumerate(kept)}
+            places = np.ravel_multi_index([at for _, at in kept], sizes) if kept else cells
+        return Placement(monitor, name, axes, *np.split(places, [len(monitor.cells)]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes.values()))
+
+    def array(self, columns: np.ndarray) -> np.ndarray:
+        """(chain, draw, column) as (chain, draw, *shape)."""
+        stored = np.full((*columns.shape[:2], math.prod(self.shape)), np.nan)
+        stored[..., self.recorded], stored[..., self.fixed] = columns, self.monitor.fixed_values
+        return stored.reshape(*columns.shape[:2], *self.shape)
+
+
+def _labels(monitor: Monitor, axis: int, indices: np.ndarray) -> np.ndarray:
+    labels = monitor.labels[axis] if axis < len(monitor.labels) else ()
+    return np.array([plain(labels[k]) for k in indices], object) if labels else indices + 1
+
+
+def plain(text: str) -> str:
+    """Text that HDF5 can hold: UTF-8 without NUL."""
+    return text.encode(errors="replace").decode().replace("\0", " ")
+
+
+@contextmanager
+def created(path: Path, durable: bool = False) -> Iterator[Any]:
+    """A new HDF5 file. A `durable` one is on the disk before it replaces the old one."""
+    import h5py
+
+    # Through a Python file, so that a full disk is a plain OSError and no lock is needed.
+    with replacing(path) as scratch, scratch.open("r+b") as file:
+        with h5py.File(file, "w", track_order=True) as root:
+            yield root
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+class GroupWriter:
+    def __init__(self, root: Any, name: str) -> None:
+        self.group = root.create_group(name, track_order=True)
+        self.group.attrs.update(inference_library="ppl", inference_library_version=__version__)
+        self._scales: dict[str, Any] = {}
+
+    def variable(self, name: str, axes: Mapping[str, np.ndarray | int], dtype: Any = float) -> Any:
+        """An empty variable. Each axis is given by its coordinates, or only by its length."""
+        scales = [self._dimension(*axis) for axis in axes.items()]
+        variable = self.group.create_dataset(name, tuple(map(len, scales)), dtype)
+        for dimension, scale in zip(variable.dims, scales, strict=True):
+            dimension.attach_scale(scale)
+        return variable
+
+    def array(self, name: str, values: np.ndarray) -> None:
+        axes = {f"{name}_dim_{k}": length for k, length in enumerate(values.shape)}
+        self.variable(name, axes, values.dtype)[()] = values
+
+    def draws(self, layout: Layout, matrix: np.ndarray, numbers: np.ndarray | None = None) -> None:
+        """A variable for each monitor. `numbers` says which draws these are, counting from 0."""
+        leading = {
+            "chain": np.arange(len(matrix)),
+            "draw": np.arange(matrix.shape[1]) if numbers is None else numbers,
+        }
+        for monitor, columns in monitor_columns(layout):
+            place = Placement.of(monitor)
+            variable = self.variable(place.name, leading | place.axes)
+            for piece in pieces(matrix, math.prod(place.shape)) if variable.size else ():
+                variable[piece] = place.array(matrix[(*piece, columns)])
+
+    def _dimension(self, name: str, given: np.ndarray | int) -> Any:
+        if name not in self._scales:
+            if isinstance(given, int):
+                scale = self.group.create_dataset(name, (given,), "f4")
+                scale.make_scale(f"{_NO_COORDINATE}{given:10}")
+            else:
+                scale = self.group.create_dataset(name, data=given)
+                scale.make_scale(name)
+            self._scales[name] = scale
+        return self._scales[name]
+
+
+def read_draws(
+    group: Any, layout: Layout, size: Sequence[int], allocate: Callable[[Shape], np.ndarray]
+) -> np.ndarray:
+    """The matrix that `GroupWriter.draws` stored, of `size` chains and draws."""
+    chains, count = size
+    matrix = allocate((chains, count, layout.width))
+    for monitor, columns in monitor_columns(layout):
+        place = Placement.of(monitor)
+        variable = group[place.name]
+        if variable.shape != (chains, count, *place.shape):
+            raise ValueError(f"{place.name} has the wrong shape")
+        for piece in pieces(matrix, math.prod(place.shape)) if variable.size else ():
+            stored = variable[piece]
+            matrix[(*piece, columns)] = stored.reshape(*stored.shape[:2], -1)[..., place.recorded]
+    return matrix
+
+
+def layout_to_json(layout: Layout) -> list[dict[str, Any]]:
+    """`cells` is null where all are recorded, in order."""
+    return [
+        {
+            "name": m.name,
+            "shape": list(map(int, m.shape)),
+            "cells": None if m.is_whole else m.cells.tolist(),
+            "fixed_cells": m.fixed_cells.tolist(),
+            "fixed_values": m.fixed_values.tolist(),
+            "labels": m.labels,
+        }
+        for m in layout.monitors
+    ]
+
+
+def layout_from_json(monitors: list[dict[str, Any]]) -> Layout:
+    def monitor(given: dict[str, Any]) -> Monitor:
+        shape, cells = tuple(given["shape"]), given["cells"]
+        return Monitor(
+            given["name"],
+            shape,
+            np.arange(math.prod(shape)) if cells is None else np.array(cells, np.int64),
+            np.array(given["fixed_cells"], np.int64),
+            np.array(given["fixed_values"], float),
+            tuple(map(tuple, given["labels"])),
+        )
+
+    return Layout(tuple(map(monitor, monitors)))

@@ -1,0 +1,123 @@
+"""The raw state of a run, which continues it exactly under the code and processor that made it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import ppl
+from ppl.results.layout import UpdateReport
+from ppl.results.verdict import Verdict
+from ppl.run.sampler import Chain, Review
+from ppl.run.settings import Settings
+from ppl.run.state import Allocate, Phase, RunState, Stretch, Track
+
+if TYPE_CHECKING:
+    from ppl.run.build import CompiledModel
+
+_COUNTS = ("warmup", "warmup_goal", "window", "retunes", "work_before")
+_STRETCH_COUNTS = ("goal", "done", "stale_probes")
+_TRACKS = ("monitored", "probes", "states")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """No other release reads its fields, so they may change freely."""
+
+    fingerprint: str
+    fields: dict[str, Any]  # as JSON holds them
+    arrays: dict[str, np.ndarray]
+
+    @staticmethod
+    def take(compiled: CompiledModel, chains: Sequence[Chain], state: RunState) -> Snapshot:
+        """It leaves out the kept draws and states, which a fit holds by name."""
+        stretch, blank = state.stretch, compiled.blank()[: compiled.size].view(np.int64)
+        changed = np.zeros(len(blank), bool)
+        for chain in chains:
+            changed |= chain.memory[: compiled.size].view(np.int64) != blank
+        cells = np.flatnonzero(changed)
+        arrays = {
+            "cells": cells,
+            "memory": np.array([chain.memory[cells] for chain in chains]),
+            "probes": stretch.probes.rows(stretch.done),
+        }
+        if state.phase is Phase.WARMUP:
+            arrays["monitored"] = stretch.draws
+        tracks: dict[str, Track] = {name: getattr(stretch, name) for name in _TRACKS}
+        fields = {
+            "phase": state.phase.value,
+            "counts": {name: getattr(state, name) for name in _COUNTS},
+            "stretch": {name: getattr(stretch, name) for name in _STRETCH_COUNTS},
+            "tracks": {name: (track.room, track.every) for name, track in tracks.items()},
+            "review": asdict(state.review),
+            "verdict": state.verdict and state.verdict.problems,
+            "generators": [
+                [c.rng.bit_generator.state, c.state_rng.bit_generator.state] for c in chains
+            ],
+        }
+        fields = json.loads(json.dumps(fields, default=lambda value: value.tolist()))
+        return Snapshot(_fingerprint(compiled, fields, arrays), fields, arrays)
+
+    def suits(self, compiled: CompiledModel) -> bool:
+        """Whether it is intact, and this very code made it on this kind of processor."""
+        return self.fingerprint == _fingerprint(compiled, self.fields, self.arrays)
+
+    def chains(self, compiled: CompiledModel) -> list[Chain]:
+        chains = []
+        for values, states in zip(self.arrays["memory"], self.fields["generators"], strict=True):
+            memory = compiled.blank()
+            memory[self.arrays["cells"]] = values
+            chains.append(compiled.chain(memory, *map(generator_from, states)))
+        return chains
+
+    def state(
+        self, settings: Settings, draws: np.ndarray, states: np.ndarray, allocate: Allocate
+    ) -> RunState:
+        fields, sizes, review = self.fields, self.fields["tracks"], self.fields["review"]
+        stretch = Stretch(
+            Track.holding(self.arrays.get("monitored", draws), *sizes["monitored"], allocate),  # type: ignore[call-arg]
+            Track.holding(self.arrays["probes"], *sizes["probes"]),
+            Track.holding(states, *sizes["states"]),
+            **fields["stretch"],
+        )
+        reports = [UpdateReport(**report) for report in review["reports"]]
+        return RunState(
+            settings,
+            stretch,
+            Phase(fields["phase"]),
+            **fields["counts"],
+            review=Review(reports, False, tuple(review["doubts"]), tuple(review["warnings"])),
+            verdict=None if fields["verdict"] is None else Verdict(tuple(fields["verdict"])),
+        )
+
+
+def generator_from(state: Any) -> np.random.Generator:
+    bits = np.random.SFC64(0)
+    bits.state = state
+    return np.random.Generator(bits)
+
+
+@cache
+def code_digest() -> str:
+    """Of ppl's own source, the same on every machine."""
+    digest = hashlib.sha256(ppl.__version__.encode())
+    for path in sorted(Path(ppl.__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _fingerprint(compiled: CompiledModel, fields: dict[str, Any], arrays: dict[str, Any]) -> str:
+    from ppl.jit.builder import _toolchain
+
+    makers = code_digest(), _toolchain(), np.__version__, compiled.identity
+    digest = hashlib.sha256(json.dumps([makers, fields]).encode())
+    for name in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[name]).ravel().data)
+    return digest.hexdigest()
