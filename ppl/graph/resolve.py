@@ -22,6 +22,7 @@ from ppl.expr.nodes import (
     Data,
     Expr,
     Loop,
+    Nested,
     Pick,
     column,
     memoised,
@@ -178,19 +179,18 @@ class Resolver:
                     return reduce(partial(op, combine), self._loops(node, place))
                 case Pick(index, body):
                     inner = _Place(may_split=False, repeated=True, in_loop=place.in_loop)
-                    return rebuild(
-                        node, [visit(index)], self._parts(body, body_size(node), inner)[0][1]
-                    )
+                    ((_, body),) = self._parts(*_reached(node), inner)
+                    return rebuild(node, [visit(index)], body)
             return rebuild(node, [visit(arg) for arg in node.args])
 
         return visit(expr)
 
     def _loops(self, node: Loop, place: _Place) -> list[Expr]:
         """The loop over each part of its body."""
-        size = body_size(node)
+        whole, size = _reached(node)
         inner = _Place(True, place.repeated or node.count.sum() > size, in_loop=True)
         loops = []
-        for rows, body in self._parts(take(node.body, np.arange(size)), size, inner):
+        for rows, body in self._parts(whole, size, inner):
             start, stop = (
                 np.searchsorted(rows, end) for end in (node.start, node.start + node.count)
             )
@@ -199,6 +199,12 @@ class Resolver:
 
     def _known_as_data(self, expr: Expr) -> Expr:
         return rewrite(expr, lambda e: self.memory.leaf(e.addresses) if isinstance(e, Cell) else e)
+
+
+def _reached(node: Nested) -> tuple[Expr, int]:
+    """The body up to the last row that the node reads, and the number of its rows."""
+    size = body_size(node)
+    return take(node.body, np.arange(size)), size
 
 
 def cells_read(plate: Definition | Factor) -> list[np.ndarray]:
