@@ -12,7 +12,13 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from ppl import Model
+from ppl.data import load
+from ppl.errors import Source
+from ppl.graph import bind
+from ppl.plan.hamiltonian import Unconstrained
 from ppl.results.diagnostics import standard_error
+from ppl.run.build import build
+from ppl.syntax import parse
 
 SUSPICIOUS, CERTAIN = 4.0, 5.0  # standard errors, in a first run and in a longer one
 LONGER = 12
@@ -111,3 +117,35 @@ def check(text, data, reference, runs, seed=1):
         distance, where, *_ = _compare(text, data, reference, runs, LONGER, seed + 1)
         assert distance < CERTAIN, f"{where}, by {distance:.1f} standard errors"
     return fits, is_exact
+
+
+def started(text, data, choices):
+    """A plan, and a chain at its start."""
+    compiled = build(bind(parse(Source("m.bug", text)), load(data), 0), choices, None, [])
+    return compiled.plan, compiled.start(0, np.random.default_rng(1))
+
+
+def free_densities(text, data, choices):
+    """What each gradient update samples, after all its changes of variable."""
+    plan, chain = started(text, data, choices)
+    chain.advance(3)  # from a mode, which may be a kink
+    samplers = [update.sampler for update in plan.updates if hasattr(update, "sampler")]
+    return [Unconstrained(one.density, chain.memory.copy(), chain.rng) for one in samplers]
+
+
+def check_gradients(text, data, choices):
+    """Against differences, on whichever side has no kink. Returns how many there were."""
+    densities = free_densities(text, data, choices)
+    for density in densities:
+        q = density.enter()
+        height, gradient = density(q)
+        step = 1e-5 * density.rng.standard_normal(len(q))
+        rises = [
+            side
+            * (4 * density(q + side * step)[0] - density(q + 2 * side * step)[0] - 3 * height)
+            / 2
+            for side in (1, -1)
+        ]
+        error = np.nanmin(np.abs(np.subtract(rises, gradient @ step)))
+        assert error < 1e-3 * (np.abs(gradient) @ np.abs(step)) + 1e-8, "the gradient is wrong"
+    return len(densities)

@@ -2,7 +2,7 @@
 
 A model grows from its likelihood towards its priors, by filling in templates. `$real` is a
 reference to a real variable, old or new, and `$Real` is any real expression; likewise for the
-other kinds. `$reals` is a vector, and `$same` repeats the last reference. The templates hold each
+other kinds. `$reals` and `$Reals` are vectors, and `$same` repeats the last reference. The templates hold each
 pattern that the planner looks for, beside forms that only resemble it.
 """
 
@@ -29,7 +29,8 @@ EXPRESSIONS = {
         "ifelse($real > $x, $same, $c)",
         "$real + $real * step($x - $real)",
         "$real - mean($reals)",
-        "0.5 * sum($reals)",
+        *["0.5 * sum($Reals)", "0.5 * inprod($Reals, $Reals)", "mean(c($Reals, $real))"] * 2,
+        "min($Reals)",
         "inprod($reals, $xs)",
         "$xs %*% $reals",
         "0.3 * ($reals %*% $matrix %*% $xs)",
@@ -69,6 +70,8 @@ EXPRESSIONS = {
         "$positive * (1 + $binary)",
         "sum($positives) / 3",
         "0.5 + abs($real)",
+        "0.5 + pow($real - $x, 2)",
+        "exp(-0.3 * pow($real - $x, 2))",
         "0.5 + sd($reals)",
         "2 * $unit",
         "log(1 + exp($real))",
@@ -93,6 +96,21 @@ EXPRESSIONS = {
     "binary": ["$binary", "1 - $binary", "$binary * $binary", "step($real)", "$count > 1"],
     "count": ["$count", "$count + $binary", "trunc(2 * $unit)"],
 }
+#: The vectors of one expression share a span.
+VECTORS = [
+    *["$reals"] * 6,
+    "$Reals + $xs",
+    "$Reals * $real",
+    "$reals * $Reals",
+    "tanh($Reals) - mean($reals)",
+    "sort($Reals)",
+    "ifelse($xs > 0, $Reals, $real)",
+    "rep($real, length($xs)) + $Reals",
+    "$square %*% $Reals",
+    "$Reals %*% $square",
+    "t($square) %*% $matrix %*% $Reals",
+    "0.3 * inverse($precision) %*% $Reals",
+]
 LAWS = {
     "real": [
         *["dnorm($Real, $Positive)"] * 12,
@@ -139,7 +157,7 @@ LAWS = {
         "dpois($Positive) T(1, 4)",
         "dbin($Unit, 4) T(1, )",
     ],
-    "label": [*["dcat($simplex)"] * 3, "dcat($weights)"],
+    "label": [*["dcat($simplex)"] * 3, "dcat($positives)"],
 }
 #: Likelihoods over `i`, each with the latent structure that some rule is made for.
 CLASSICS = [
@@ -147,6 +165,11 @@ CLASSICS = [
     "dnorm($real + $series, $Positive)",
     "dnorm(0, exp(-$series))",
     "dnorm($real + $real * $x, $positive)",
+    "dnorm($chosen, $Positive)",
+    "dnorm($real + $grouped, $Positive)",
+    "dnorm($real * $x + $grouped, $positive)",
+    "dpois(exp(0.4 * ($real + $grouped)))",
+    "dpois($positive + pow($real - $x, 2))",
     "dpois(exp(0.5 * $series))",
     "dpois(exp(0.5 * $effect))",
     "dbin(ilogit($real + $effect), $n)",
@@ -162,6 +185,13 @@ HAZARDS = [
     "dnorm($stray, 1)",
 ]
 CONSTANTS = {"real": "$x", "positive": "$w", "unit": "0.4", "binary": "$flag", "count": "$n"}
+NUMBERS = {
+    "c": lambda chance: chance.choice([-1, -0.6, 0.5, 1, 1.5]),
+    "x": lambda chance: chance.choice([0, *[round(chance.uniform(-1, 1), 2)] * 7]),
+    "w": lambda chance: chance.choice([1, *[round(chance.uniform(0.5, 2), 2)] * 5]),
+    "n": lambda chance: chance.randint(0, 4),
+    "flag": lambda chance: chance.randint(0, 1),
+}
 LINKS = {"positive": ("log", "0.4 * $Real"), "unit": ("logit", "$Real")}
 LARGEST = 200  # of the values in a simulated state
 
@@ -224,15 +254,19 @@ class Author:
     def table(self, stem, axes, value):
         shape = [self.sizes[axis] for axis in axes]
         name = self.fresh(stem)
-        self.data[name] = np.reshape([value() for _ in range(int(np.prod(shape)))], shape)
+        self.data[name] = np.reshape(
+            [value(self.chance) for _ in range(int(np.prod(shape)))], shape
+        )
         return name
 
-    def covariate(self, stem, context, value, more=()):
+    def covariate(self, stem, context, value, more=None):
+        """New data, indexed by some counters. `more` maps further axes to their indices."""
+        more = more or {}
         counters = [counter for counter in context if self.maybe(0.8)]
         if not (counters or more):
-            return f"({value()})"
+            return f"({value(self.chance)})"
         name = self.table(stem, [*(context[counter] for counter in counters), *more], value)
-        return f"{name}[{', '.join([*counters, *[''] * len(more)])}]"
+        return _indexed(name, [*counters, *more.values()])
 
     def add(self, axes, left, relation, template, loops=None, **words):
         context = dict(zip("ij", axes, strict=False))
@@ -243,34 +277,40 @@ class Author:
     def fill(self, template, context, words=None):
         words, chance = dict(words or {}), self.chance
         axis = words.get("axis") or chance.choice("GK")
+        if "span" not in words:
+            words["span"] = self.span(axis, context) if "$Reals" in template else ""
+        shared = {"axis": axis, "span": words["span"]}
 
         def word(match):
             name = match[1]
             if name in words:
                 return words[name]
+            if name == "Reals":
+                self.budget -= 0.3
+                form = chance.choice(VECTORS) if self.budget > -0.5 else "$xs"
+                return f"({self.fill(form, context, shared)})"
             if name[0].isupper():
                 return self.expression(name.lower(), context)
             if name in CONSTANTS:
                 words["same"] = self.reference(name, context)
                 return words["same"]
-            if name in ("reals", "positives"):
-                return self.vector(
-                    name[:-1], axis, context, template.count("$") == 1 and "sum" in template
-                )
-            if name == "xs":
-                return self.covariate("X", context, lambda: round(chance.uniform(-1, 1), 2), [axis])
-            if name in numbers:
-                return self.covariate(name, context if name != "c" else {}, numbers[name])
+            if name in NUMBERS:
+                return self.covariate(name, context if name != "c" else {}, NUMBERS[name])
+            if name in ("reals", "xs", "matrix", "precision", "square"):
+                return getattr(self, name)(context, **shared)
             return getattr(self, name)(context, axis)
 
-        numbers = {
-            "c": lambda: chance.choice([-1, -0.6, 0.5, 1, 1.5]),
-            "x": lambda: chance.choice([0, *[round(chance.uniform(-1, 1), 2)] * 7]),
-            "w": lambda: chance.choice([1, *[round(chance.uniform(0.5, 2), 2)] * 5]),
-            "n": lambda: chance.randint(0, 4),
-            "flag": lambda: chance.randint(0, 1),
-        }
         return re.sub(r"\$(\w+)", word, template)
+
+    def span(self, axis, context):
+        """Some cells of an axis: all, a range that may be ragged or single, or a permutation."""
+        size, form = self.sizes[axis], self.chance.random()
+        if form < 0.5:
+            end = self.covariate("n", context, lambda chance: chance.randint(1, size))
+            return self.chance.choice([f"1:{end}", f"{end}:{axis}"])
+        if form < 0.7:
+            return f"c({', '.join(map(str, self.chance.sample(range(1, size + 1), size)))})"
+        return ""
 
     def expression(self, kind, context):
         self.budget -= 0.3
@@ -290,7 +330,7 @@ class Author:
         if not context or self.maybe(0.1):
             return str(chance.randint(1, size))
         through = context[chance.choice([*context])] if self.maybe(0.85) else "G"
-        name = self.table("g", [through], lambda: chance.randint(1, size))
+        name = self.table("g", [through], lambda chance: chance.randint(1, size))
         return f"{name}[{self.index(through, context)}]"
 
     def find(self, kind, axes=None):
@@ -304,19 +344,27 @@ class Author:
             return self.fill(CONSTANTS[kind], context)
         shapes = [(), (), (), ("G",), ("K",), tuple(context.values())] if context else [()]
         is_discrete = kind not in ("real", "positive", "unit")
-        shapes += [("G", "K")] * self.maybe(0.4)
+        shapes += [("G", "K")] * self.maybe(0.4) + [(axis, "K") for axis in context.values()][:1]
         shapes += [tuple(context.values())[:1]] * 5 * is_discrete
         name, _, axes = found or self.variable(kind, self.chance.choice(shapes))
         return _indexed(name, [self.index(axis, context) for axis in axes])
 
-    def vector(self, kind, axis, context, ragged=False):
-        axes = (axis,) if self.maybe(0.85) else ("G", axis)
+    def vector(self, kind, axis, context, span=""):
+        axes = self.chance.choice([*[(axis,)] * 5, ("G", axis), (axis, "K")])
         name = (self.find(kind, axes) or self.variable(kind, axes))[0]
-        last = self.chance.choice(["", f"1:{axis}"])
-        if ragged and self.maybe(0.5):
-            ends = self.covariate("n", context, lambda: self.chance.randint(1, self.sizes[axis]))
-            last = f"1:{ends}"
-        return _indexed(name, [*(self.index(a, context) for a in axes[:-1]), last])
+        span, own = span or self.chance.choice(["", f"1:{axis}"]), axes.index(axis)
+        return _indexed(
+            name, [span if k == own else self.index(a, context) for k, a in enumerate(axes)]
+        )
+
+    def reals(self, context, axis, span):
+        return self.vector("real", axis, context, span)
+
+    def positives(self, context, axis):
+        return self.vector("positive", axis, context)
+
+    def xs(self, context, axis, span):
+        return self.covariate("X", context, NUMBERS["x"], {axis: span})
 
     def variable(self, kind, axes):
         self.budget -= 1
@@ -374,31 +422,34 @@ class Author:
         left = _indexed(name, [*"i"[: len(axes) - 1], f"1:{axes[-1]}"])
         self.add(axes[:-1], left, "~", law, axis=axes[-1])
 
-    def matrix(self, context, axis):
+    def square(self, context, axis, span):
+        name = self.table("A", ["G", axis, axis], NUMBERS["x"])
+        return _indexed(name, [self.index("G", context), span, span])
+
+    def matrix(self, context, axis, span):
         name = self.fresh("R")
         self.data[name] = np.eye(self.sizes[axis]) + round(self.chance.uniform(-0.3, 0.6), 2)
-        return f"{name}[, ]"
+        return _indexed(name, [span, span])
 
-    def precision(self, context, axis):
-        if not (found := self.find("precision", (axis, axis))):
+    def precision(self, context, axis, span):
+        outer = ("G",) * self.maybe(0.3)
+        if not (found := self.find("precision", (*outer, axis))):
             self.budget -= 1
-            found = self.fresh("P"), "precision", (axis, axis)
-            self.add((), f"{found[0]}[1:{axis}, 1:{axis}]", "~", "dwish(5 * $matrix, 6)", axis=axis)
+            found = self.fresh("P"), "precision", (*outer, axis)
+            left = _indexed(found[0], [*"i"[: len(outer)], f"1:{axis}", f"1:{axis}"])
+            self.add(outer, left, "~", "dwish(5 * $matrix, 6)", axis=axis)
             self.pool.append(found)
-        return f"{found[0]}[, ]"
+        return _indexed(found[0], [*(self.index(a, context) for a in outer), span, span])
 
     def label(self, context, axis):
         return self.reference(f"label {axis}", context)
-
-    def weights(self, context, axis):
-        return self.vector("positive", axis, context)
 
     def simplex(self, context, axis, row=None):
         axes = (axis, axis) if row else self.chance.choice([(axis,), (axis,), ("G", axis)])
         if not (found := self.find("simplex", axes)):
             self.budget -= 1
             found = self.fresh("q"), "simplex", axes
-            shapes = self.table("a", [axis], lambda: self.chance.choice([1, 1.5, 3]))
+            shapes = self.table("a", [axis], lambda chance: chance.choice([1, 1.5, 3]))
             law = f"ddirch({shapes}[]{' + $positive' * self.maybe(0.15)})"
             self.add(axes[:-1], _indexed(found[0], [*"i"[: len(axes) - 1], f"1:{axis}"]), "~", law)
             self.pool.append(found)
@@ -428,6 +479,17 @@ class Author:
     def effect(self, context, axis):
         return self.latent("real", context, "dnorm($Real, $Positive)")
 
+    def grouped(self, context, axis):
+        self.sizes["H"] = self.data["H"] = 3
+        name = self.latent("real", {"i": "H"}, "dnorm($x, $positive)").partition("[")[0]
+        return f"{name}[{self.index('H', context)}]"
+
+    def chosen(self, context, axis):
+        """Each row picks among computed cells of its own."""
+        name, counter = self.fresh("m"), next(iter(context))
+        self.add((context[counter], axis), f"{name}[i, j]", "<-", "$Real + $real * $x")
+        return f"{name}[{counter}, {self.latent(f'label {axis}', context, 'dcat($simplex)')}]"
+
     def alive(self, context, axis):
         step = self.chance.choice([None, "dbern($before * $Unit)"])
         return self.latent("binary", context, "dbern($Unit)", step)
@@ -447,7 +509,7 @@ class Author:
         kind, form = chance.choice([*LAWS, "real", "real", "count"]), chance.random()
         self.observed[name] = chance.choice([0, 0, 0.25])
         if len(axes) == 2 and self.maybe(0.5):
-            ends = self.table("n", axes[:1], lambda: chance.randint(0, self.sizes["K"]))
+            ends = self.table("n", axes[:1], lambda chance: chance.randint(0, self.sizes["K"]))
             self.data[ends][0] = self.sizes["K"]
             loops = (("i", "1", axes[0]), ("j", "1", f"{ends}[i]"))
         if form < 0.5:
@@ -458,7 +520,7 @@ class Author:
         elif form < 0.83:
             self.multinormal(name, ("G", "K"))
         elif form < 0.87:
-            shares = chance.choice(["$simplex", "$weights"])
+            shares = chance.choice(["$simplex", "$positives"])
             self.add(("G",), f"{name}[i, 1:K]", "~", f"dmulti({shares}, 1 + $n)", axis="K")
         elif form < 0.91:
             self.observed[name] = 0

@@ -70,7 +70,7 @@ def _r_value(values, order):
     return f"structure({'.Data = ' * (order == 'C')}c({cells}), .Dim = c{values.shape})"
 
 
-def _formats(data):
+def formats(data):
     lists = {name: np.round(values, 6).tolist() for name, values in data.items()}
     return [
         json.dumps(lists).replace("NaN", "null"),
@@ -82,8 +82,8 @@ def _formats(data):
 @cache
 def corpus():
     cases = [generate(seed, budgets=(0, 1)) for seed in range(GENERATED)]
-    return [(text, _formats(DATA)) for text in WRITTEN] * 4 + [
-        (case.text, _formats(case.data)) for case in cases
+    return [(text, formats(DATA)) for text in WRITTEN] * 4 + [
+        (case.text, formats(case.data)) for case in cases
     ]
 
 
@@ -122,8 +122,8 @@ def mutate(text, chance):
 def damaged(seed):
     """A model and its data, with one to three edits between them."""
     chance = random.Random(seed)
-    model, formats = chance.choice(corpus())
-    files = [model, chance.choice(formats)]
+    model, texts = chance.choice(corpus())
+    files = [model, chance.choice(texts)]
     for _ in range(chance.choice([1, 1, 2, 3])):
         which = chance.random() < 0.35
         files[which] = mutate(files[which], chance)

@@ -13,14 +13,17 @@ from ppl.graph import bind
 from ppl.jit import Schedule
 from ppl.kernels import sites
 from ppl.plan import Choices, make_plan
+from ppl.plan.choices import RULES
 from ppl.plan.gradient import gradient_runs, rough_cells
 from ppl.plan.target import cells_of
 from ppl.syntax import parse
 from trust.generator import render
-from trust.rewrites import REWRITES
+from trust.rewrites import REWRITES, split_loop
 
-#: With these rules off every node stays in the chain, so the target is the joint density.
-JOINT = Choices("gibbs", frozenset({"forward", "censored", "composition"}))
+#: With only these rules every node stays in the chain, so the target is the joint density.
+JOINT = Choices(
+    "auto", frozenset(RULES) - {"conjugate", "gaussian-block", "enumerate", "sums", "merge"}
+)
 STEP = 1e-6
 BASES = {
     sites.POWER: np.power,
@@ -202,9 +205,10 @@ def claim_rewrite(model, rewrite, claims, chance):
     lines, names = rewrite(model.case.lines, chance)
     other = Planned(model.case, JOINT, lines, names)
     claim_density(other, claims, f"{rewrite.__name__}: {render(lines)}")
-    assert other.kinds() == model.kinds(), (
-        f"{rewrite.__name__} changes the updates: {render(lines)}"
-    )
+    for before, after in zip(model.kinds(), other.kinds(), strict=True):
+        # Splitting a recursion may write it out, and so show a closed form that it hid.
+        is_kept = before == after or (rewrite is split_loop and not before)
+        assert is_kept, f"{rewrite.__name__} changes the updates: {render(lines)}"
 
 
 @np.errstate(all="ignore")

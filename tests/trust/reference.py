@@ -51,6 +51,8 @@ def _stacked(matrix):
 
 
 def _matrix_product(a, b):
+    if a.ndim == b.ndim == 1:
+        return a * b
     left, right = a[None] if a.ndim == 2 else a, b[:, None] if b.ndim == 2 else b
     return _squeezed(np.moveaxis(_stacked(left) @ _stacked(right), 0, -1))
 
@@ -99,7 +101,11 @@ FUNCTIONS = {
     "inprod": lambda a, b: _cells(a * b).sum(0),
     "ranked": lambda a, k: np.sort(a, 0)[int(k[0]) - 1],
     "%*%": _matrix_product,
-    "inverse": lambda a: np.moveaxis(np.linalg.inv(_stacked(a)), 0, -1),
+    "inverse": lambda a: np.moveaxis(np.linalg.inv(_stacked(a)), 0, -1) if a.ndim > 1 else 1 / a,
+    "t": lambda a: a.swapaxes(0, 1) if a.ndim == 3 else a,
+    "sort": lambda a: _squeezed(np.sort(_cells(a), 0)),
+    "rep": lambda a, times: _squeezed(_joined(*[a] * int(times[0]))),
+    "length": lambda a: [len(_cells(a))],
     "dsum": lambda *terms: reduce(np.add, terms),
     "dinterval": lambda t, cuts: _cells(cuts < t).sum(0),
     "dround": lambda t, decimals: np.round(t, int(decimals[0])),
@@ -288,7 +294,7 @@ class Reference:
             total = total + law.log_density(world.value(node))
             if node.statement.bounds and node.statement.bounds.kind == "T":
                 total = total - law.log_mass()
-        return np.where(np.isnan(total), -np.inf, total)
+        return np.where(total < np.inf, total, -np.inf)  # +inf is a mass that has underflowed
 
     @property
     def with_data(self):

@@ -11,7 +11,7 @@ AWKWARD_NAMES = [
     *["a", "v", "out", "rng", "first", "last", "total", "select", "inf", "nan", "routine", "x"],
     *["T", "I", "C", "c", "t", "mean", "var", "data", "model", "for", "in", "dnorm", "Inf", "Pi"],
 ]
-_VARIABLE = re.compile(r"\b(?:[A-Za-z]\d+|[NGKij])\b")
+_VARIABLE = re.compile(r"\b(?:[A-Za-z]\d+|[NGHKij])\b")
 
 
 def reorder(lines, chance):

@@ -1,0 +1,64 @@
+"""Corners of binding that the generator does not reach."""
+
+import numpy as np
+import pytest
+
+from ppl import Model, ModelWarning, PplError
+
+
+def constant(statements, name):
+    return Model(f"model {{ {statements} }}").sample(monitor=name, seed=1, draws=4)[name][0, 0]
+
+
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
+@pytest.mark.parametrize("width", [1, 8, 9, 30])
+def test_a_recursion_folds_at_any_width(width):
+    statements = f"""for (j in 1:{width}) {{ x[1, j] <- j
+      for (i in 2:20) {{ u[i, j] <- ilogit(x[i - 1, j]) x[i, j] <- u[i, j] - mean(x[1:(i - 1), j]) }} }}
+      for (i in 1:20) {{ top[i] <- ranked(c(x[i, ], -99), {width + 1}) }}"""
+    x = np.arange(1.0, width + 1)[None]
+    for _ in range(19):
+        x = np.vstack([x, 1 / (1 + np.exp(-x[-1])) - x.mean(0)])
+    np.testing.assert_allclose(constant(statements, "top"), x.max(1))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model { a ~ dnorm(0, 1) y ~ dinterval(a, 1) }", "y is 3, which no value"),
+        ("model { a ~ dnorm(0, 1) w[1] ~ dround(a, 1) }", r"w\[1\] is 1.25, which no value"),
+        ("model { y ~ dnorm(w[k + 1], 1) k ~ dunif(0, 1) }", "k is continuous"),
+        ("model { x[log(0)] <- 1 }", "must be a whole number, but is -inf"),
+        ("data { a <- log(-1) } model { y ~ dnorm(a, 1) }", "a is not a number"),
+    ],
+)
+def test_a_model_with_no_posterior_is_refused(text, message):
+    with pytest.raises(PplError, match=message):
+        Model(text).check({"y": 3, "w": [1.25, 2]})
+
+
+@pytest.mark.parametrize("index", ["trunc(k)", "k - k %% 1", "1 + step(k - 2)"])
+def test_a_continuous_node_may_be_rounded_to_an_index(index):
+    text = f"model {{ k ~ dunif(1, 3) y ~ dnorm(w[{index}], 1) }}"
+    k = Model(text).sample({"y": 1, "w": [0, 1]}, seed=1, ess=4000)["k"]
+    assert (k > 2).mean() == pytest.approx(1 / (1 + np.exp(-0.5)), abs=0.03)
+
+
+def test_an_improper_density_keeps_its_bounds():
+    text = """distribution dabove(lo) { support real(lo, Inf) improper 1 logpdf 0 }
+      model { m ~ dabove(1) y ~ dnorm(m, 1) }"""
+    m = Model(text).sample({"y": 1}, seed=1, ess=4000)["m"]
+    assert m.mean() == pytest.approx(1 + np.sqrt(2 / np.pi), abs=0.04)
+
+
+def test_data_that_nearly_name_a_node_get_a_warning():
+    with pytest.warns(ModelWarning, match="the data give Y_1, .* and none for y.1"):
+        Model("model { y.1 ~ dnorm(0, 1) }").check({"Y_1": 2})
+
+
+def test_a_random_index_serves_rows_that_leave_the_chain():
+    text = """model { a ~ dnorm(0, 1) for (i in 1:3) { z[i] ~ dbern(0.5)
+      for (k in 1:2) { m[i, k] <- a + i } u[i] ~ dnorm(m[i, z[i] + 1], 1) y[i] ~ dnorm(u[i], 1) } }"""
+    fit = Model(text).sample({"y": [2, 3, None]}, seed=1, ess=4000)
+    np.testing.assert_allclose(fit["u"].mean((0, 1)), [1.75, 2.75, 3.5], atol=0.08)

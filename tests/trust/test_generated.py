@@ -1,0 +1,56 @@
+"""The compiler against the reference interpreter, on models that nobody wrote."""
+
+from collections import Counter
+
+import pytest
+
+from ppl.plan import Choices
+from trust import agreement, properties
+from trust.generator import generate
+from trust.rewrites import REWRITES
+
+RUNS = [{"sampler": sampler} for sampler in ("auto", "gibbs", "metropolis")]
+
+
+def interpreted(seed, period=len(REWRITES)):
+    """Each model of a period gets another rewrite, while they last."""
+    case = generate(seed)
+    try:
+        return properties.check(case, seed, REWRITES[seed % period :][:1]) + Counter(["models"])
+    except Exception as error:
+        error.add_note(str(case))
+        raise
+
+
+def sampled(seed):
+    case = generate(seed, budgets=(1, 2, 3))
+    try:
+        fits, is_exact = agreement.check(case.text, case.data, case.reference, RUNS, seed)
+        gradients = agreement.check_gradients(case.text, case.data, Choices())
+    except Exception as error:
+        error.add_note(str(case))
+        raise
+    methods = {f"with {update.method}" for fit in fits for update in fit.updates}
+    return Counter(["models", *methods]) + Counter(referenced=is_exact, gradients=gradients)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_uncompiled_code_agrees_with_the_reference(seed):
+    assert interpreted(seed)["density"] >= 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_samplers_agree_with_the_reference(seed):
+    assert sampled(seed)["referenced"]
+
+
+@pytest.mark.long
+def test_ten_thousand_models(tally):
+    counts = tally(range(10_000), lambda seed: interpreted(seed, period=24))
+    for family in ("normal", "gamma", "beta", "Dirichlet", "Wishart"):
+        assert counts[f"conditional of conjugate {family}"] > 100
+
+
+@pytest.mark.long
+def test_three_hundred_models_sampled(tally):
+    assert tally(range(300), sampled)["referenced"] > 200

@@ -1,0 +1,127 @@
+"""Each kernel and each rule must keep the joint distribution, or the posterior, that it is given."""
+
+import numpy as np
+import pytest
+
+from ppl import Model
+from ppl.plan import Choices
+from ppl.plan.choices import RULES
+from trust import agreement
+from trust.reference import Reference
+
+FIXED = {"R": [[2, 0.5], [0.5, 1]], "a": [1, 2, 1.5], "x": [-1, 0.2, 0.7, 1], "g": [1, 1, 2, 3]}
+EACH = "for (i in 1:4) {{ {} }}".format
+SPREAD = "m ~ dnorm(0, 1) t ~ dgamma(3, 3) "
+GROUPS = SPREAD + "for (k in 1:3) { b[k] ~ dnorm(m, t) } "
+NORMAL = SPREAD + EACH("y[i] ~ dnorm(m * x[i], t)")
+VECTOR = "P[1:2, 1:2] ~ dwish(R[, ], 5) m[1:2] ~ dmnorm(x[1:2], R[, ]) y[1:2] ~ dmnorm(m[], P[, ])"
+LABELS = "p[1:3] ~ ddirch(a[]) " + EACH("z[i] ~ dcat(p[]) y[i] ~ dnorm(a[z[i]], 4)")
+BOUNDED = "s ~ dgamma(3, 3) u ~ dunif(-s, 1) p ~ dbeta(2, 2) y ~ dnorm(u, s + p) T(0, )"
+SERIES = "r ~ dunif(0, 1) t ~ dgamma(4, 2) h[1] ~ dnorm(0, 1) "
+SERIES += "for (i in 2:4) { h[i] ~ dnorm(r * h[i - 1], t) } "
+COUNTS = SERIES + EACH("y[i] ~ dpois(exp(h[i]))")
+REALS, WHOLES = [0.8, 1.9, 1.1, 0.2], [0, 3, 1, 4]
+
+#: A model with no data, the method that it must use, and the options that make it do so.
+KERNELS = {
+    "normal": (NORMAL, "conjugate normal", {"without": "gaussian-block"}),
+    "gamma": ("r ~ dgamma(3, 2) T(0.5, 2) " + EACH("y[i] ~ dpois(r)"), "conjugate gamma", {}),
+    "beta": ("p ~ dbeta(2, 3) z ~ dbern(0.6) y ~ dbin(z * p, 3)", "conjugate beta", {}),
+    "truncated normal": ("m ~ dnorm(1, 1) T(-1, 0.5) y ~ dnorm(m, 2)", "conjugate normal", {}),
+    "Dirichlet and enumeration": (LABELS, "conjugate Dirichlet", {}),
+    "Wishart and Gaussian block": (VECTOR, "conjugate Wishart", {}),
+    "statistics": ("s ~ dunif(0.5, 2) " + EACH("y[i] ~ dnorm(0, pow(s, -2))"), "sufficient", {}),
+    "slice": (BOUNDED, "slice sampling", {"sampler": "floor"}),
+    "slice on pairs": (LABELS, "pairs of cells", {"sampler": "floor"}),
+    "Metropolis": (BOUNDED, "Metropolis", {"sampler": "metropolis"}),
+    "block Metropolis": (VECTOR, "block Metropolis", {"sampler": "metropolis"}),
+    "NUTS": (BOUNDED, "NUTS", {"sampler": "nuts"}),
+    "NUTS on a simplex": (LABELS, "NUTS", {"sampler": "nuts"}),
+    "NUTS on a matrix": (VECTOR, "NUTS", {"sampler": "nuts"}),
+    "EIS": (SERIES + EACH("y[i] ~ dbern(ilogit(h[i]))"), "EIS", {"sampler": "eis-hmc"}),
+}
+
+#: For each rule: models whose plan it changes, their observations, and any options.
+USES = [
+    ("forward", SPREAD + "y ~ dnorm(m, t) new ~ dlogis(m, t) T(0, )", {"y": 1.5}, {}),
+    (
+        "censored",
+        SPREAD + EACH("u[i] ~ dnorm(m, t) y[i] ~ dinterval(u[i], x[i])"),
+        {"y": [0, 1, 1, 0]},
+        {},
+    ),
+    ("conjugate", GROUPS + EACH("y[i] ~ dnorm(b[g[i]], 1)"), {"y": REALS}, {}),
+    (
+        "gaussian-block",
+        SPREAD + "b ~ dnorm(1, 2) " + EACH("y[i] ~ dnorm(m + b * x[i], t)"),
+        {"y": REALS},
+        {},
+    ),
+    (
+        "composition",
+        "t ~ dgamma(3, 3) m ~ dnorm(0, 2 * t) " + EACH("y[i] ~ dnorm(m, t)"),
+        {"y": REALS},
+        {},
+    ),
+    ("enumerate", LABELS, {"y": REALS}, {"sampler": "gibbs"}),
+    ("nuts", SPREAD + EACH("y[i] ~ dt(m, t, 4)"), {"y": REALS}, {}),
+    ("eis", COUNTS, {"y": WHOLES}, {}),
+    ("eis", COUNTS, {"y": WHOLES}, {"eis_draws": 3}),
+    ("eis", COUNTS, {"y": WHOLES}, {"eis_regressions": 1}),
+]
+
+
+def check(statements, data, options):
+    text, data = f"model {{ {statements} }}", FIXED | data
+    agreement.check(text, data, Reference(text, data), [options])
+
+
+def plan(statements, data, options):
+    return Model(f"model {{ {statements} }}").explain(FIXED | data, **options)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_kernel_keeps_the_joint_distribution(name):
+    statements, method, options = KERNELS[name]
+    without = ["forward", "censored", "composition", options.get("without", "")]
+    options = {"sampler": "gibbs"} | options | {"without": without}
+    assert method in plan(statements, {}, options)
+    check(statements, {}, options)
+
+
+@pytest.mark.parametrize("use", USES, ids=lambda use: "-".join([use[0], *use[3]]))
+def test_a_rule_keeps_the_posterior(use):
+    rule, statements, data, options = use
+    plain = {"sampler": options.get("sampler", "auto"), "without": rule}
+    assert plan(statements, data, options) != plan(statements, data, plain)
+    check(statements, data, options)
+    agreement.check_gradients(f"model {{ {statements} }}", FIXED | data, Choices(**options))
+
+
+def test_every_rule_is_tested():
+    assert {rule for rule, *_ in USES} == set(RULES)
+
+
+def test_eis_is_exact_for_a_gaussian_series():
+    """Then u is standard normal whatever the data are, so its slope is -u."""
+    text = f"model {{ {SERIES} {EACH('y[i] ~ dnorm(h[i], 3)')} }}"
+    (density,) = agreement.free_densities(text, {"y": REALS}, Choices("eis-hmc"))
+    q = density.enter()
+    np.testing.assert_allclose(density(q)[1][-4:], -q[-4:], atol=1e-8)
+
+
+@pytest.mark.parametrize("sampler", ["floor", "metropolis"])
+@pytest.mark.parametrize("statements", [BOUNDED, VECTOR], ids=["scalars", "arrays"])
+def test_after_warmup_a_draw_depends_only_on_the_state_before(statements, sampler):
+    choices = Choices(sampler, frozenset({"forward", "censored"}))
+    plan, chain = agreement.started(f"model {{ {statements} }}", FIXED, choices)
+    chain.open_window(100)
+    chain.advance(100)
+    chain.close_window(last=True)
+    target, start, seed = plan.target, chain.memory.copy(), chain.rng.bit_generator.state
+    cells = target.blanket(np.concatenate([update.cells for update in plan.updates])).cells
+    chain.advance(50)
+    first = chain.memory[cells]
+    chain.memory[cells], chain.rng.bit_generator.state = start[cells], seed
+    chain.advance(50)
+    np.testing.assert_array_equal(chain.memory[cells], first)
