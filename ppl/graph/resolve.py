@@ -33,6 +33,7 @@ from ppl.expr.simplify import loop, op
 from ppl.expr.walk import body_size, nodes, rebuild, rewrite, take
 from ppl.graph.definitions import Definitions
 from ppl.graph.dependence import needs_first
+from ppl.graph.guards import guarded
 from ppl.graph.plates import Applied, Definition, Factor, Stored
 
 MOST_PARTS = 6  # into which one plate or loop is split
@@ -125,8 +126,8 @@ class Resolver:
         return [self.pieces[k] for k in needs_first(_distinct(piece, cells), needs)]
 
     def _sharpened(self, expr: Expr, size: int) -> Parts:
-        parts = self._parts(expr, size, _Place())
-        return [(rows, Bounds(self.memory).sharpen(part)) for rows, part in parts]
+        bounds, parts = Bounds(self.memory), self._parts(expr, size, _Place())
+        return [(rows, bounds.sharpen(guarded(part, bounds))) for rows, part in parts]
 
     def _parts(self, expr: Expr, size: int, place: _Place) -> Parts:
         sources = self._sources(expr, size, place)

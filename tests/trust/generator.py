@@ -72,7 +72,7 @@ EXPRESSIONS = {
         "0.5 + abs($real)",
         "0.5 + pow($real - $x, 2)",
         "exp(-0.3 * pow($real - $x, 2))",
-        "0.5 + sd($reals)",
+        "0.5 + sd(c($reals, 0.2))",
         "2 * $unit",
         "log(1 + exp($real))",
     ],

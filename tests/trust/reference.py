@@ -119,15 +119,14 @@ class Scalar:
         self.bounds = bounds
 
     def _tails(self):
-        """The mass below the bounds, and that above them."""
+        """The distribution function at the bounds, and the survival function."""
         lower, upper = self.bounds
-        lower = np.ceil(lower) - 1 if self.discrete else lower
-        return self.family.cdf(lower, *self.args), self.family.sf(upper, *self.args), lower
+        ends = np.ceil(lower) - 1 if self.discrete else lower, upper
+        return [[f(end, *self.args) for end in ends] for f in (self.family.cdf, self.family.sf)]
 
     def log_mass(self):
-        below, above, lower = self._tails()
-        from_left = self.family.cdf(self.bounds[1], *self.args) - below
-        return np.log(np.where(below < 0.5, from_left, self.family.sf(lower, *self.args) - above))
+        below, above = self._tails()
+        return np.log(np.where(below[0] < 0.5, below[1] - below[0], above[0] - above[1]))
 
     def log_density(self, x):
         density = (self.family.logpmf if self.discrete else self.family.logpdf)(x, *self.args)
@@ -137,8 +136,9 @@ class Scalar:
 
     def draw(self, states, rng):
         if self.bounds:
-            below, above, _ = self._tails()
-            return self.family.ppf(below + (1 - below - above) * rng.random(states), *self.args)
+            u = rng.random(states)
+            p, q = (first + u * (last - first) for first, last in self._tails())
+            return np.where(p < 0.5, self.family.ppf(p, *self.args), self.family.isf(q, *self.args))
         try:
             return self.family.rvs(*self.args, size=states, random_state=rng)
         except ValueError:  # an invalid parameter, for which the quantile is NaN

@@ -62,3 +62,19 @@ def test_a_random_index_serves_rows_that_leave_the_chain():
       for (k in 1:2) { m[i, k] <- a + i } u[i] ~ dnorm(m[i, z[i] + 1], 1) y[i] ~ dnorm(u[i], 1) } }"""
     fit = Model(text).sample({"y": [2, 3, None]}, seed=1, ess=4000)
     np.testing.assert_allclose(fit["u"].mean((0, 1)), [1.75, 2.75, 3.5], atol=0.08)
+
+
+@pytest.mark.filterwarnings("ignore::ppl.ModelWarning")
+@pytest.mark.parametrize(
+    ("chance", "possible"),
+    [
+        ("0.2 + 0.6 * step(p[k])", {1, 2}),
+        ("ifelse(p[k] > 0.25, 0.3, 0.4)", {1, 2}),
+        ("0.1 + 0.1 * sum(p[] < p[k])", {1, 2}),
+        ("p[1 + equals(p[k], 0.2)]", {1, 2}),
+        ("ifelse(k < 3, 0.5 * step(p[k]), 0.5)", {1, 2, 3}),
+    ],
+)
+def test_a_comparison_does_not_hide_an_index_outside_its_array(chance, possible):
+    text = f"model {{ k ~ dbin(0.5, 3) y ~ dbern({chance}) }}"
+    assert set(Model(text).sample({"y": 0, "p": [0.2, 0.3]}, seed=1)["k"].flat) == possible

@@ -9,12 +9,13 @@ from ppl.plan.choices import RULES
 from trust import agreement
 from trust.reference import Reference
 
-FIXED = {"R": [[2, 0.5], [0.5, 1]], "a": [1, 2, 1.5], "x": [-1, 0.2, 0.7, 1], "g": [1, 1, 2, 3]}
+FIXED = {"Q": [[2, 0.5], [0.5, 1]], "a": [1, 2, 1.5], "x": [-1, 0.2, 0.7, 1], "g": [1, 1, 2, 3]}
 EACH = "for (i in 1:4) {{ {} }}".format
 SPREAD = "m ~ dnorm(0, 1) t ~ dgamma(3, 3) "
 GROUPS = SPREAD + "for (k in 1:3) { b[k] ~ dnorm(m, t) } "
 NORMAL = SPREAD + EACH("y[i] ~ dnorm(m * x[i], t)")
-VECTOR = "P[1:2, 1:2] ~ dwish(R[, ], 5) m[1:2] ~ dmnorm(x[1:2], R[, ]) y[1:2] ~ dmnorm(m[], P[, ])"
+SCALED = EACH("y[i] ~ dnorm(0, pow(s, -2))")
+VECTOR = "P[1:2, 1:2] ~ dwish(Q[, ], 5) m[1:2] ~ dmnorm(x[1:2], Q[, ]) y[1:2] ~ dmnorm(m[], P[, ])"
 LABELS = "p[1:3] ~ ddirch(a[]) " + EACH("z[i] ~ dcat(p[]) y[i] ~ dnorm(a[z[i]], 4)")
 BOUNDED = "s ~ dgamma(3, 3) u ~ dunif(-s, 1) p ~ dbeta(2, 2) y ~ dnorm(u, s + p) T(0, )"
 SERIES = "r ~ dunif(0, 1) t ~ dgamma(4, 2) h[1] ~ dnorm(0, 1) "
@@ -30,7 +31,8 @@ KERNELS = {
     "truncated normal": ("m ~ dnorm(1, 1) T(-1, 0.5) y ~ dnorm(m, 2)", "conjugate normal", {}),
     "Dirichlet and enumeration": (LABELS, "conjugate Dirichlet", {}),
     "Wishart and Gaussian block": (VECTOR, "conjugate Wishart", {}),
-    "statistics": ("s ~ dunif(0.5, 2) " + EACH("y[i] ~ dnorm(0, pow(s, -2))"), "sufficient", {}),
+    "power of gamma": ("s ~ dunif(0.5, 2) " + SCALED, "power of gamma", {}),
+    "statistics": ("s ~ dexp(1) T(0.3, ) " + SCALED, "sufficient", {}),
     "slice": (BOUNDED, "slice sampling", {"sampler": "floor"}),
     "slice on pairs": (LABELS, "pairs of cells", {"sampler": "floor"}),
     "Metropolis": (BOUNDED, "Metropolis", {"sampler": "metropolis"}),
@@ -65,6 +67,9 @@ USES = [
     ),
     ("enumerate", LABELS, {"y": REALS}, {"sampler": "gibbs"}),
     ("nuts", SPREAD + EACH("y[i] ~ dt(m, t, 4)"), {"y": REALS}, {}),
+    ("interweave", GROUPS + EACH("y[i] ~ dnorm(b[g[i]], 0.1)"), {"y": REALS}, {}),
+    ("shift", GROUPS + "c ~ dnorm(1, 1) " + EACH("y[i] ~ dnorm(c + b[g[i]], 2)"), {"y": REALS}, {}),
+    ("sums", SPREAD + EACH("y[i] ~ dnorm(m * x[i], t * g[1])"), {"y": REALS}, {}),
     ("eis", COUNTS, {"y": WHOLES}, {}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_draws": 3}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_regressions": 1}),
