@@ -13,8 +13,7 @@ from ppl.codegen.lean import lean, without_constants
 from ppl.codegen.stages import stages
 from ppl.codegen.work import Counted, Run, row_work
 from ppl.errors import Span
-from ppl.expr.nodes import ONE, ZERO, Cell, Constant, Expr, Op, memoised
-from ppl.expr.simplify import op
+from ppl.expr.nodes import ONE, Cell
 from ppl.expr.walk import touches
 from ppl.graph.memory import Memory
 from ppl.graph.plates import Applied, Definition, Factor, Stored

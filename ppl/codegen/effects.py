@@ -64,7 +64,9 @@ def adjoint(
             case Loop("*", body):
                 inner, masked = op("ifelse", body, Outer(slope * site) / body, 0), True
             case Loop(_, body):
-                inner, masked = op("ifelse", op("==", body, Outer(site)), Outer(slope), 0), True
+                is_extreme = op("==", body, Outer(site))
+                ties = Loop("+", site.start, site.count, is_extreme)
+                inner, masked = op("ifelse", is_extreme, Outer(slope / ties), 0), True
         assert isinstance(site, Nested)
         effects.append(
             Inside(site, tuple(adjoint([(site.body, (inner, masked))], active, slope_of)))

@@ -16,7 +16,7 @@ import numpy as np
 
 from ppl import jit
 from ppl.codegen.effects import Effect, Inside, Total, Write
-from ppl.codegen.expand import expander
+from ppl.codegen.expand import expander, logs_of_factors
 from ppl.expr.nodes import (
     IDENTITY,
     VARIES,
@@ -36,10 +36,11 @@ from ppl.expr.walk import nodes
 from ppl.kernels import bisect
 
 LONGEST_INLINE = 60  # characters; a longer operand gets a line of its own
-_INTRINSICS = ("select", "accumulate", "floats", "ints", "real")
+CHUNK = 1000  # factors of at most 2, whose product cannot overflow
+_INTRINSICS = ("select", "accumulate", "multiply_up", "floats", "ints", "real")
 _UPDATES = {
     "+": "accumulate({0}, {1})",
-    "*": "{0} * {1}",
+    "*": "multiply_up({0}, {1})",
     "pmax": "max({0}, {1})",
     "pmin": "min({0}, {1})",
 }
@@ -78,6 +79,7 @@ class Emitter:
         self._count_uses(effects, set())
         self._written = {int(c) for c in _cells_written(effects)} if recursive else set()
         self._has_total = False
+        self._products: dict[str, float] = {}  # each with the weight of its logarithm
         self._effects(effects, self._body)
 
     def source(self, backward: bool = False) -> str:
@@ -85,6 +87,15 @@ class Emitter:
         lines = [*self._head.lines, *["total = 0.0"] * self._has_total]
         if self._size == 1 and not any(self._mentions_row(line) for line in self._body.lines):
             lines += self._body.lines
+        elif self._products:
+            self.namespace["log"] = math.log
+            lines.append(f"for chunk in range(first, last, {CHUNK}):")
+            lines += [f"    {product} = 1.0" for product in self._products]
+            lines.append(f"    for i in range(chunk, min(chunk + {CHUNK}, last)):")
+            lines += [f"        {line}" for line in self._body.lines]
+            lines += [
+                f"    total += {w!r} * log({product})" for product, w in self._products.items()
+            ]
         else:
             lines += [f"for i in {rows}:", *(f"    {line}" for line in self._body.lines)]
         lines += [*self._tail.lines, "return total" if self._has_total else "return 0.0"]
@@ -272,7 +283,16 @@ class Emitter:
             match effect:
                 case Total(value):
                     self._has_total = True
-                    term = _bare(self._number(self._expand(value), block))
+                    rest, factors = self._expand(value), []
+                    if block is self._body and self._size > 1:
+                        rest, factors = logs_of_factors(rest)
+                    for weight, factor in factors:
+                        product = self._fresh("product")
+                        self._products[product] = weight
+                        block.lines.append(
+                            f"{product} = multiply_up({product}, {_bare(self._number(factor, block))})"
+                        )
+                    term = _bare(self._number(rest, block))
                     block.lines.append(f"total = accumulate(total, {term})")
                 case Write():
                     self._write(effect, block)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ppl.expr.nodes import Expr, Nested, Num, Op, Outer, memoised
+from ppl.expr.nodes import ZERO, Expr, Nested, Num, Op, Outer, memoised
 from ppl.expr.primitives import PRIMITIVES
 from ppl.expr.simplify import SMALL_POWERS, op
 from ppl.expr.walk import rebuild
@@ -25,6 +25,24 @@ def expander() -> Callable[[Expr], Expr]:
         return node
 
     return visit
+
+
+def logs_of_factors(term: Expr, weight: float = 1.0) -> tuple[Expr, list[tuple[float, Expr]]]:
+    """Write a term as the rest + sum(weight * log(factor)), with each factor between 1 and 2.
+
+    Such factors, which every logistic likelihood has, can be multiplied and logged once.
+    """
+    match term:
+        case Op("log1p", (Op("exp", (Op("neg", (Op("abs"),)),)) as small,)):
+            return ZERO, [(weight, 1 + small)]
+        case Op("+" | "-" as sign, (a, b)):
+            left, first = logs_of_factors(a, weight)
+            right, second = logs_of_factors(b, weight if sign == "+" else -weight)
+            return (op(sign, left, right), first + second) if first or second else (term, [])
+        case Op("neg", (a,)):
+            rest, factors = logs_of_factors(a, -weight)
+            return -rest, factors
+    return term, []
 
 
 def _power(base: Expr, power: float) -> Expr:

@@ -190,7 +190,7 @@ def _power(a: Expr, b: Expr) -> Expr | None:
         case Op("/", (Num(1), c)), Num(power) if power < 0:
             return c**-power
         case Op("sqrt", (c,)), Num(2):
-            return c
+            return op("valid", op(">=", c, 0), c)
         case Op("neg", (c,)), Num(2):
             return c**2
         case Op("exp", (c,)), _:

@@ -97,9 +97,12 @@ def taker(rows: np.ndarray) -> Callable[[Expr], Expr]:
                 return Cell(addresses[rows])
             case Loop(combine, body):
                 start, count = node.start[rows], node.count[rows]
-                if count.sum() < (node.start + node.count).max(initial=0):  # shed unread rows
+                end, old_end = (start + count).max(initial=0), body_size(node)
+                if count.sum() < old_end:  # shed unread rows
                     owner, position = spread(count)
                     start, body = starts_of(count), take(body, start[owner] + position)
+                elif end < old_end:
+                    body = take(body, np.arange(end))
                 return loop(combine, start, count, body)
             case Pick(index, body):
                 start, count, stride = node.start[rows], node.count[rows], node.stride[rows]

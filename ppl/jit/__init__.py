@@ -2,7 +2,18 @@
 
 from ppl.jit.foreign import External, external, rng_address
 from ppl.jit.function import Generated, Kernel, kernel
-from ppl.jit.intrinsics import accumulate, apply, at, bits, floats, ints, invoke, real, select
+from ppl.jit.intrinsics import (
+    accumulate,
+    apply,
+    at,
+    bits,
+    floats,
+    ints,
+    invoke,
+    multiply_up,
+    real,
+    select,
+)
 from ppl.jit.routine import Routine, Schedule, generated_sources, link, run, run_part
 from ppl.jit.signature import Floats, Ints
 
@@ -25,6 +36,7 @@ __all__ = [
     "invoke",
     "kernel",
     "link",
+    "multiply_up",
     "real",
     "rng_address",
     "run",

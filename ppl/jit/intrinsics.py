@@ -24,6 +24,11 @@ def accumulate(total: float, x: float) -> float:
     return total + x
 
 
+def multiply_up(product: float, x: float) -> float:
+    """A multiplication that may be reordered, so that a loop of them vectorises."""
+    return product * x
+
+
 def at(pointer: Pointer, offset: int) -> Pointer:
     """A pointer to `pointer[offset]`."""
     cells: Any = pointer

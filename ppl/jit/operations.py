@@ -413,6 +413,9 @@ _RULES: dict[Any, Rule] = {
     intrinsics.accumulate: _cases(
         (FLOAT(FLOAT, FLOAT), _instruction("fadd", flags=("reassoc", *_CONTRACT)))
     ),
+    intrinsics.multiply_up: _cases(
+        (FLOAT(FLOAT, FLOAT), _instruction("fmul", flags=("reassoc", *_CONTRACT)))
+    ),
     intrinsics.at: _cases((FLOATS(FLOATS, INT), _element), (INTS(INTS, INT), _element)),
     intrinsics.floats: _cases((FLOATS(INT), _instruction("inttoptr", typ=F64.as_pointer()))),
     intrinsics.ints: _cases((INTS(INT), _instruction("inttoptr", typ=I64.as_pointer()))),

@@ -12,22 +12,25 @@ from ppl.jit import Floats, Ints, accumulate, at, floats, ints, kernel
 from ppl.kernels.linalg import cholesky, wishart
 from ppl.kernels.multivariate import random_dirichlet
 from ppl.kernels.random import random_beta, standard_gamma, standard_normal, truncated_normal
-from ppl.kernels.sites import CELLS, COUNT, TABLE, move, reset
+from ppl.kernels.sites import CELLS, COUNT, POWERS, TABLE, move, reset
 
 INFINITY = math.inf
 SMALLEST = 2.2250738585072014e-308
 TRIES = 12
 NODE_OFFSETS, SCRATCH = 17, 18  # further fields of the record, for multivariate nodes
-DIRECTION = 17  # and for a shift
+DIRECTION = MOMENTS = 17  # or for a shift; or scratch for a normal draw
 
 
 @kernel
 def draw_normal(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
     """The rows of the table go with x and x^2."""
     cells, table, n = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT]
-    for k in range(first, last):
+    means, sds = at(v, a[MOMENTS]), at(v, a[MOMENTS] + n)
+    for k in range(n):  # a loop of its own, so that it vectorises
         variance = -0.5 / table[n + k]
-        mean, sd = table[k] * variance, math.sqrt(variance)
+        means[k], sds[k] = table[k] * variance, math.sqrt(variance)
+    for k in range(first, last):
+        mean, sd = means[k], sds[k]
         lower, upper = table[2 * n + k], table[3 * n + k]
         if not (sd > 0.0 and abs(mean) + sd < INFINITY and lower < upper):
             move(a, v, rng, k, True)
@@ -42,12 +45,13 @@ def draw_normal(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
 
 @kernel
 def draw_gamma(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
-    """The rows of the table go with log x and x."""
-    cells, table, n = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT]
+    """The rows of the table go with log x and x^p, and it is x^p that is gamma."""
+    cells, table, n, power = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT], floats(a[POWERS])[1]
     for k in range(first, last):
-        shape, rate, x = table[k] + 1.0, -table[n + k], math.nan
+        shape, rate, x = (table[k] + 1.0) / power, -table[n + k], math.nan
         for _ in range(TRIES if 0.0 < shape < INFINITY and 0.0 < rate < INFINITY else 0):
-            x = min(max(standard_gamma(rng, shape) / rate, SMALLEST), 1e308)
+            x = standard_gamma(rng, shape) / rate
+            x = min(max(x if power == 1.0 else math.pow(x, 1.0 / power), SMALLEST), 1e308)
             if table[2 * n + k] <= x <= table[3 * n + k]:
                 break
             x = math.nan

@@ -22,17 +22,23 @@ MIRRORS = 13  # the cell that must stay equal to the site's, or -1
 PEERS, PEER_COUNTS = 14, 15  # the sites with which it shares a fixed sum
 STATE = 16  # address of the counters, then a step for each site
 
-ADAPTING, PROPOSED, ACCEPTED, INVALID, ROUNDS, STEPS = range(6)  # the counters
-POWER, LOG, LOG_COMPLEMENT, EXP = range(4)  # x^p, log x, log(1 - x), exp(p x)
+# The counters. EXCESS is the work of the slices that took more evaluations than was reckoned on.
+ADAPTING, PROPOSED, ACCEPTED, INVALID, ROUNDS = range(5)
+EVALUATIONS, EVALUATION_WORK, EXCESS, ORIGIN, STEPS = range(5, 10)POWER, LOG, LOG_COMPLEMENT, EXP = range(4)  # x^p, log x, log(1 - x), exp(p x)
 
 INFINITY = math.inf
 MOST_STEPS, MOST_SHRINKS = 40, 200
+USUAL_EVALUATIONS = 12
+# From a poor start a slice reaches absurdly far on a log scale, so the first ones are kept short.
+EARLY_ROUNDS, EARLY_STEPS, EARLY_STEP = 12, 3, 1.0
 BEST_ACCEPTANCE = 0.44
 
 
 @kernel(inline=True)
 def reset(a: Ints, v: Floats) -> None:
+    """End a round."""
     table, initial = at(v, a[TABLE]), floats(a[RESET])
+    v[a[STATE] + ROUNDS] += 1.0
     for j in range(a[RESET_CELLS]):
         table[j] = initial[j]
 
@@ -44,6 +50,26 @@ def refresh(a: Ints, v: Floats, k: int) -> None:
 
 
 @kernel
+def basis_change(kind: int, power: float, x: float, origin: float) -> float:
+    """f(x) - f(origin), which keeps its digits where the terms of f(x) alone would cancel."""
+    step = x - origin
+    if kind == POWER and (power == 1.0 or power == 2.0):
+        return step if power == 1.0 else step * (x + origin)
+    if kind == LOG_COMPLEMENT:
+        return math.log1p(-step / (1.0 - origin))
+    if kind == EXP:
+        if abs(power * step) < 1.0:
+            return math.exp(power * origin) * math.expm1(power * step)
+        return math.exp(power * x) - math.exp(power * origin)
+    if abs(step) < 0.5 * abs(origin):
+        ratio = math.log1p(step / origin)
+        return ratio if kind == LOG else math.pow(origin, power) * math.expm1(power * ratio)
+    if kind == LOG:
+        return math.log(x) - math.log(origin)
+    return math.pow(x, power) - math.pow(origin, power)
+
+
+@kernel
 def log_conditional(a: Ints, v: Floats, k: int, x: float) -> float:
     """Set site k to x. An invalid parameter is counted, and gives -inf like any other zero."""
     v[ints(a[CELLS])[k]] = x
@@ -52,20 +78,11 @@ def log_conditional(a: Ints, v: Floats, k: int, x: float) -> float:
     marks = at(ints(a[MARKS]), 2 * ints(a[BLANKETS])[k])
     total = run_part(a[SCHEDULE], marks[0], marks[2], v, 0)
     for row in range(a[BASES]):
-        coefficient, kind = v[a[TABLE] + row * a[COUNT] + k], ints(a[KINDS])[row]
-        power = floats(a[POWERS])[row]
-        if coefficient == 0.0:
-            continue
-        if kind == LOG:
-            total += coefficient * math.log(x)
-        elif kind == LOG_COMPLEMENT:
-            total += coefficient * math.log1p(-x)
-        elif kind == EXP:
-            total += coefficient * math.exp(power * x)
-        elif power == math.floor(power):
-            total += coefficient * x ** int(power)
-        else:
-            total += coefficient * math.pow(x, power)
+        coefficient = v[a[TABLE] + row * a[COUNT] + k]
+        if coefficient != 0.0:
+            kind, power = ints(a[KINDS])[row], floats(a[POWERS])[row]
+            total += coefficient * basis_change(kind, power, x, v[a[STATE] + ORIGIN])
+    v[a[STATE] + EVALUATIONS] += 1.0
     if total != total:
         v[a[STATE] + INVALID] += 1.0
     return total if total < INFINITY else -INFINITY
@@ -127,21 +144,25 @@ def move(a: Ints, v: Floats, rng: int, k: int, by_slice: bool) -> None:
         other = v[cells[peer]]
         lower = max(lower, x + other - bounds[count + peer])
         upper = min(upper, x + other - bounds[peer])
-    total = x + other
+    total, state[ORIGIN] = x + other, x
     start = x + standard_uniform(rng) if a[WHOLE] else on_the_line(x, lower, upper)
     if peer >= 0 and not a[WHOLE] and lower > -INFINITY and upper == total:
         start = on_the_line(x, lower, INFINITY) - math.log(other)
     height = log_target(a, v, k, peer, total, start, lower, upper)
     level, step = height - standard_exponential(rng), state[STEPS + k]
     u, accepted = start, False
+    most_steps, state[EVALUATIONS] = MOST_STEPS, 0.0
+    is_bounded = lower > -INFINITY or upper < INFINITY
+    if state[ADAPTING] != 0.0 and state[ROUNDS] < EARLY_ROUNDS and is_bounded and not a[WHOLE]:
+        most_steps, step = EARLY_STEPS, min(step, EARLY_STEP)
     if by_slice:
         left = start - step * standard_uniform(rng)
-        right, budget = left + step, int(MOST_STEPS * standard_uniform(rng))
+        right, budget = left + step, int(most_steps * standard_uniform(rng))
         for _ in range(budget):
             if not log_target(a, v, k, peer, total, left, lower, upper) > level:
                 break
             left -= step
-        for _ in range(MOST_STEPS - 1 - budget):
+        for _ in range(most_steps - 1 - budget):
             if not log_target(a, v, k, peer, total, right, lower, upper) > level:
                 break
             right += step
@@ -159,6 +180,7 @@ def move(a: Ints, v: Floats, rng: int, k: int, by_slice: bool) -> None:
         if peer >= 0:
             v[cells[peer]] = other
         log_conditional(a, v, k, x)
+    state[EXCESS] += max(state[EVALUATIONS] - USUAL_EVALUATIONS, 0.0) * state[EVALUATION_WORK]
     state[PROPOSED] += 1.0
     state[ACCEPTED] += 1.0 if accepted else 0.0
     if state[ADAPTING] != 0.0:
@@ -175,7 +197,6 @@ def move(a: Ints, v: Floats, rng: int, k: int, by_slice: bool) -> None:
 def slice_sites(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
     for k in range(first, last):
         move(a, v, rng, k, True)
-    v[a[STATE] + ROUNDS] += 1.0
     reset(a, v)
     return 0.0
 

@@ -22,6 +22,7 @@ def explain(plan: Plan) -> str:
         }
         lines += [f"    not {rule}: {obstacle}" for rule, obstacle in stopped.items()]
     lines += [f"{removed.latent.name}: {removed.how}" for removed in plan.target.removed]
+    lines += plan.target.notes
     for plate in plan.target.graph.determined:
         lines.append(
             f"{memory.describe(plate.cells)}: the total at line {plate.span.line}, less the other terms"

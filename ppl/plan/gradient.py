@@ -7,54 +7,45 @@ import numpy as np
 from ppl.codegen import Adjoints, Counted, Run
 from ppl.expr.differentiate import influences
 from ppl.graph.plates import Applied, Definition, Factor
-from ppl.kernels.cells import clear, clear_listed
+from ppl.kernels.cells import clear
 from ppl.kernels.procedures import PROCEDURES
-from ppl.plan.target import Blanket, Target
+from ppl.plan.target import Blanket, Target, cells_of
 
-CLEAR_WORK = 0.3
-
-
-def clearing(cells: np.ndarray) -> list[Run]:
-    if not cells.size:
-        return []
-    if np.ptp(cells) < len(cells):
-        return [(Counted(CLEAR_WORK / 3, clear), int(cells.min()), int(cells.max()) + 1)]
-    return [(Counted(CLEAR_WORK, clear_listed, cells), 0, len(cells))]
+CLEAR_WORK = 0.1
 
 
 def gradient_runs(
-    target: Target, blanket: Blanket, free: int, with_value: bool = True
+    target: Target, blanket: Blanket, with_value: bool = True
 ) -> tuple[list[Run], int]:
-    """Runs that add each cell's slope to the cell a fixed offset further on, and that offset.
-
-    The caller clears the slopes of the first `free` cells of the blanket.
-    """
-    offset = target.slope_offset()
-    adjoints = Adjoints(target.code, target.memory.mask(blanket.cells), offset)
-    runs = [*target.runs(blanket.stored), *clearing(np.sort(blanket.cells[free:]) + offset)]
+    """Runs that leave the slope of each of the blanket's cells in turn, and the first's address."""
+    adjoints = Adjoints(target.code, blanket.cells)
+    runs = target.runs(blanket.stored)
+    runs.append((Counted(CLEAR_WORK, clear), adjoints.base, adjoints.base + len(blanket.cells)))
     for factor in blanket.factors:
         runs += adjoints.of_factor(factor, with_value)
     for plate, first, last in reversed(blanket.stored):
-        if not isinstance(plate, Applied) or PROCEDURES[plate.name].adjoint:
-            runs += adjoints.of_definition(plate, first, last)
-    return runs, offset
+        runs += adjoints.of_definition(plate, first, last)
+    return runs, adjoints.base
 
 
-def rough_cells(target: Target, ignored: frozenset = frozenset()) -> np.ndarray:
+def rough_cells(target: Target) -> np.ndarray:
     """A mask of the cells in which the log density jumps, or has no slope that can be computed."""
     size = len(target.memory.values)
     smooth, rough = np.zeros(size, bool), np.zeros(size, bool)
 
-    def spread(plate: Definition | Factor, is_smooth: bool) -> None:
+    def spread(plate: Definition | Factor, is_smooth: bool, bounds_are_met: bool = False) -> None:
         if isinstance(plate, Applied):
             has_adjoint = PROCEDURES[plate.name].adjoint is not None
             (smooth if is_smooth and has_adjoint else rough)[plate.inputs.items] = True
             return
-        for cells, is_smooth_here in influences(plate.expr, ignored):
+        for cells, is_smooth_here in influences(plate.expr, bounds_are_met):
             (smooth if is_smooth and is_smooth_here else rough)[cells] = True
 
+    # Bounds on an unknown are met by a transform or, those of I(), turn a trajectory back.
+    transformed = [latent for latent in target.latents if not latent.is_discrete]
+    is_transformed = target.memory.mask(cells_of(transformed))
     for factor in target.live_factors:
-        spread(factor, True)
+        spread(factor, True, bool(is_transformed[factor.nodes].all()))
     pending = {(plate, kind) for plate in target.stored if not plate.cut for kind in (True, False)}
     ordered = [(plate, kind) for plate in reversed(target.stored) for kind in (True, False)]
     while pending:

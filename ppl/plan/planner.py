@@ -6,18 +6,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ppl.codegen import Run
+from ppl.expr.ragged import NO_ROWS
 from ppl.graph import Graph
 from ppl.plan import cuts
 from ppl.plan.choices import Choices
 from ppl.plan.floor import floor_update
-from ppl.plan.rules.censored import integrate_censored
+from ppl.plan.reductions import reduced_target
 from ppl.plan.rules.composition import compose
 from ppl.plan.rules.conjugate import conjugate_update, statistics_update
 from ppl.plan.rules.conjugate_arrays import array_update
 from ppl.plan.rules.enumerate import enumerate_update
-from ppl.plan.rules.forward import target_of
 from ppl.plan.rules.gaussian_block import node_update, regression_updates
+from ppl.plan.rules.interweave import interweaving, scales
+from ppl.plan.rules.shift import shift_updates
+from ppl.plan.rules.sums import gaussian_sums
+from ppl.plan.smooth import claim_smooth
 from ppl.plan.target import Latent, Target
 from ppl.plan.update import StandsAside, Update
 
@@ -42,6 +48,17 @@ class Plan:
     #: For a plate of nodes, the rules that nearly applied, and what stopped each.
     obstacles: dict[Latent, dict[str, str]] = field(default_factory=dict)
 
+    moved_by_gradient: list[Latent] = field(default_factory=list)
+    mapped: list[Latent] = field(default_factory=list)  # by an importance density
+    sealed: list[Latent] = field(default_factory=list)  # one update has them and all they touch
+
+    def note(self, latent: Latent, rule: str, obstacle: str) -> None:
+        self.obstacles.setdefault(latent, {}).setdefault(rule, obstacle)
+
+    def log_density(self) -> list[Run]:
+        """Of the state after a sweep, up to a constant."""
+        return [*(self.target.refresh_all() if self.sealed else []), *self.target.log_density()]
+
     def unclaimed(self) -> list[Latent]:
         taken = self.target.memory.mask(*(update.cells for update in self.updates))
         return [rest for latent in self.target.latents if len(rest := latent.without(taken))]
@@ -53,26 +70,37 @@ class Plan:
                 self.updates.append(claim(self.target, latent))
             except StandsAside as obstacle:
                 if obstacle.args:
-                    self.obstacles.setdefault(latent, {}).setdefault(rule, str(obstacle))
+                    self.note(latent, rule, str(obstacle))
 
 
-def make_plan(graph: Graph, choices: Choices) -> Plan:
-    target = target_of(graph, choices.allows("forward"))
-    if choices.allows("censored"):
-        target = integrate_censored(target)
-    plan = Plan(target, choices)
+def make_plan(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS) -> Plan:
+    """`wanted` are the cells that are recorded at every draw."""
+    target = reduced_target(graph, choices)
+    if choices.allows("sums"):
+        target = gaussian_sums(target)
+    plan = Plan(target, choices, obstacles=dict(target.obstacles))
     if choices.allows("gaussian-block"):
         plan.updates += regression_updates(target, target.latents)
     for rule, claim in EXACT_CLAIMS:
         plan.offer(rule, claim)
-    if choices.allows("composition") and not plan.unclaimed():
+    if choices.allows("composition") and not (plan.unclaimed() or choices.insists_on_eis):
         with suppress(StandsAside):
             plan.updates, plan.exact = compose(target, plan.updates), True
+    if not plan.exact and (choices.allows("nuts") or choices.allows("eis")):
+        claim_smooth(plan)
     plan.offer("conjugate", statistics_update)
     metropolis = choices.sampler == "metropolis"
     plan.updates += [floor_update(target, latent, metropolis) for latent in plan.unclaimed()]
     # Children go first, so that the data draw the effects in before their spread is fitted.
     plan.updates.sort(key=lambda update: -_depth(graph, update))
+    if choices.allows("shift") and not plan.exact:
+        plan.updates += shift_updates(
+            target, [x for x in target.latents if x not in plan.moved_by_gradient]
+        )
+    if choices.allows("interweave") and not plan.exact:
+        effects = [x for x in target.latents if x not in plan.mapped and x not in plan.sealed]
+        ordinary = list(plan.updates)
+        plan.updates += [interweaving(target, *pair, ordinary) for pair in scales(target, effects)]
     plan.sweep, inner_chains = cuts.arrange(target, plan.updates)
     plan.updates += inner_chains
     return plan

@@ -16,7 +16,7 @@ from ppl.jit import Kernel, Schedule
 from ppl.kernels import sites
 from ppl.plan.target import Latent, Target
 
-BASIS_WORK, MOVE_WORK = 8.0, 20.0
+BASIS_WORK, MOVE_WORK = 8.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,7 @@ class Sites:
         self.memory.values[self.table] = self.initial
         peer_counts = self.cells.counts[owners] * self.latent.has_fixed_sum
         each = float(blankets.work[owners].mean()) + BASIS_WORK * len(self.bases) + CALL
+        self.memory.values[self.counters + sites.EVALUATION_WORK] = round(each)
         return Counted(
             MOVE_WORK + evaluations * each,
             kernel,

@@ -16,12 +16,16 @@ from ppl.codegen import Run
 from ppl.codegen.effects import Effect, Inside, Write
 from ppl.errors import Span
 from ppl.expr.nodes import (
+    COSTLY,
     INFINITY,
+    LOOPS,
     ONE,
     SYMBOLS,
+    VARIES,
     ZERO,
     Cell,
     Constant,
+    Data,
     Expr,
     Loop,
     Nested,
@@ -33,7 +37,7 @@ from ppl.expr.nodes import (
 )
 from ppl.expr.ragged import NO_ROWS, Ragged, group, join, split_by
 from ppl.expr.separate import CONSTANT, Basis, NotSeparable, X, separate
-from ppl.expr.simplify import op
+from ppl.expr.simplify import loop, op
 from ppl.expr.text import Text, constant_text, spell, text_of
 from ppl.expr.walk import nodes, reach, rows_reading, substitute, take, taker, touches
 from ppl.graph.dependence import colours_of
@@ -43,6 +47,7 @@ from ppl.plan.target import Target
 
 LOWER, UPPER = "pmax", "pmin"  # bounds are gathered like coefficients, by these operations
 MOST_PATTERNS, MOST_COLOURS = 8, 6
+LONG_SUM = 8  # rows
 Key = Basis | str
 
 
@@ -205,29 +210,24 @@ class Statistics:
         slot[sites.cells.items] = np.arange(sites.count)
         keys: list[Key] = [*sites.bases, LOWER, UPPER]
         elsewhere, runs = memory.reserve(1), []  # for a random index that picks another cell
-        for share in self.shares:
+        for share in map(_grouped, self.shares):
             effects: list[Effect] = []
             slots = slot[share.addresses]
             for key, value in share.terms.items():
                 row, combine = keys.index(key), key if isinstance(key, str) else "+"
                 if isinstance(value, Constant) and isinstance(share.site, Cell):
                     ufunc = {LOWER: np.maximum, UPPER: np.minimum}.get(combine, np.add)
-                    ufunc.at(
-                        sites.initial[row],
-                        column(slots, share.size),
-                        column(values_of(value), share.size),
-                    )
+                    values = column(values_of(value), share.size)
+                    ufunc.at(sites.initial[row], column(slots, share.size), values)
                     continue
                 sites.changing_rows = max(sites.changing_rows, row + 1)
                 cell = Cell(np.where(slots >= 0, sites.table[row, slots], elsewhere))
-                effects.append(
-                    Write(cell, Outer(value) if isinstance(share.site, Pick) else value, combine)
-                )
+                value = Outer(value) if isinstance(share.site, Pick) else value
+                effects.append(Write(cell, value, combine))
             if isinstance(share.site, Pick):
                 effects = [Inside(share.site, tuple(effects))]
-            runs += self.target.code.passes(
-                share.size, effects, "sufficient statistics", share.span
-            )
+            purpose = "sufficient statistics"
+            runs += self.target.code.passes(share.size, effects, purpose, share.span)
         return runs
 
     def formula(
@@ -249,6 +249,30 @@ class Statistics:
         for part in parts:
             total = spell("+", [total, part])
         return total[0]
+
+
+def _grouped(share: Share) -> Share:
+    """Where many rows add to each cell, a row for each cell that sums them in a register."""
+    if not (isinstance(share.site, Cell) and share.site.has(VARIES)):
+        return share
+    first, which = group(share.addresses)
+    if share.size < LONG_SUM * len(first) or any(
+        v.has(COSTLY | LOOPS) for v in share.terms.values()
+    ):
+        return share
+    rows = Ragged.of_pairs(len(first), which, np.arange(share.size))
+
+    def summed(key: Key, value: Expr) -> Expr:
+        match value:
+            case Op("*", (factor, rest)) if isinstance(key, Basis) and not factor.has(VARIES):
+                return factor * summed(key, rest)
+            case _ if isinstance(key, Basis) and not value.has(VARIES):
+                return value * Data(rows.counts)
+        combine = key if isinstance(key, str) else "+"
+        return loop(combine, rows.offsets[:-1], rows.counts, take(value, rows.items))
+
+    terms = {key: summed(key, value) for key, value in share.terms.items()}
+    return Share(len(first), Cell(share.addresses[first]), share.span, terms)
 
 
 def _bound(test: Expr) -> tuple[str, Expr]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from ppl.codegen import Code, Run
-from ppl.codegen.code import without_constants
+from ppl.codegen.lean import without_constants
 from ppl.expr.nodes import STATE
 from ppl.expr.ragged import Ragged, join
 from ppl.graph import Graph
@@ -118,6 +118,8 @@ class Removed:
     latent: Latent
     rule: str
     how: str
+    #: Makes the plates that draw them from their posterior, unless their own law does that.
+    draws: Callable[[], Sequence[Definition]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +131,9 @@ class Target:
     removed: list[Removed] = field(default_factory=list)
     #: Plates that take precedence over the graph's definitions, or fill cells that it does not.
     own: list[Definition] = field(default_factory=list)
+    #: For a plate of nodes, the rules that nearly removed it, and what stopped each.
+    obstacles: dict[Latent, dict[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # for `explain`, on rewrites that remove no node
 
     @staticmethod
     def of(graph: Graph, in_chain: dict[Nodes, np.ndarray]) -> Target:
@@ -170,6 +175,13 @@ class Target:
         """The instances from this one on are factors."""
         return int(self.dependence.first[-1 - len(self.live_factors)])
 
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        """For each instance of a factor, a cell of the node whose density it is; else -1."""
+        return join(
+            [np.full(self.first_factor, -1), *(factor.nodes for factor in self.live_factors)]
+        )
+
     def factors_below(self, cells: np.ndarray) -> np.ndarray:
         below = self.dependence.below(cells)
         return below[below >= self.first_factor]
@@ -181,24 +193,13 @@ class Target:
     def blanket(self, cells: np.ndarray) -> Blanket:
         below = self.dependence.below(cells)
         stored = below[below < self.first_factor]
-        changed = join([cells, self.dependence.outputs.take(stored).items])
+        changed = join([cells, np.sort(self.dependence.outputs.take(stored).items)])
         return Blanket(
             ranges_of(self.dependence, stored), self.factors_at(below[len(stored) :]), changed
         )
 
     def runs(self, ranges: Sequence[Range]) -> list[Run]:
         return [run for plate, first, last in ranges for run in self.code.runs(plate, first, last)]
-
-    def slope_offset(self) -> int:
-        """How far beyond each cell that the target reads its slope is kept."""
-        return self._slope_offset
-
-    @cached_property
-    def _slope_offset(self) -> int:
-        used = join(
-            [self.dependence.inputs.items, self.dependence.outputs.items, cells_of(self.latents)]
-        )
-        return self.memory.reserve(used.max() + 1)
 
     def refresh(self, cells: np.ndarray) -> list[Run]:
         """Bring the stored nodes up to date after these cells have changed."""

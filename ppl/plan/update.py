@@ -51,7 +51,9 @@ class Update:
     def open_window(self, v: np.ndarray, rng: np.random.Generator, sweeps: int) -> None:
         for address in self.counters:
             v[address + sites.ADAPTING] = 1.0
-            v[address + sites.ROUNDS] = min(v[address + sites.ROUNDS], sweeps)
+            v[address + sites.ROUNDS] = min(
+                v[address + sites.ROUNDS], max(sweeps, sites.EARLY_ROUNDS)
+            )
 
     def close_window(self, v: np.ndarray, rng: np.random.Generator, last: bool) -> None:
         for address in self.counters if last else ():
@@ -59,7 +61,7 @@ class Update:
 
     def extra_work(self, v: np.ndarray) -> float:
         """The work so far that `sweep_work` does not count."""
-        return 0.0
+        return float(sum(v[address + sites.EXCESS] for address in self.counters))
 
     def review(self, memories: list[np.ndarray], may_retune: bool) -> Findings:
         proposed, accepted, invalid = (

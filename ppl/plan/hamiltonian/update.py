@@ -78,6 +78,10 @@ class HamiltonianUpdate:
     def work(self, v: np.ndarray) -> float:
         return float(self._memory.state(v)[slot.WORK])
 
+    def transitions(self, memories: list[np.ndarray]) -> float:
+        """How many the chains have made since the last window."""
+        return sum(float(self._memory.state(v)[slot.TRANSITIONS]) for v in memories)
+
     def open_window(self, v: np.ndarray, rng: np.random.Generator, sweeps: int) -> None:
         state = self._memory.state(v)
         if state[slot.PROPOSALS_EACH]:  # the metric needs gradients

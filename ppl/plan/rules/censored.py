@@ -46,9 +46,7 @@ def _childless(target: Target, latent: Latent) -> Latent:
         return latent.take(np.zeros(0, np.int64))
     cells = latent.cells.items
     readers = dependence.readers(Ragged.singles(cells))
-    subjects = np.concatenate(
-        [np.full(target.first_factor, -1), *(f.nodes for f in target.live_factors)]
-    )
+    subjects = target.subjects
     others = readers.keep(subjects[readers.items] != cells[readers.owners])
     feeds_cut = target.memory.mask(
         *(p.reads(~target.memory.known)[1] for p in target.stored if p.cut)

@@ -56,6 +56,13 @@ def family_of(statistics: Statistics, latent: Latent) -> Family | None:
         is_proper = family is not NORMAL or SQUARE in statistics.bases
         if fits and is_proper and statistics.bases <= {*family.bases}:
             return family
+    match [*statistics.bases - {LOG_X}]:
+        case [basis] if basis.kind == sites.POWER and (latent.lower > 0).all():
+            parameters = ("a", 1 / basis.power, 1 / basis.power), ("b", -1, 0)
+            written = f"dgamma(a, b)^({1 / basis.power:g})"
+            return Family(
+                "power of gamma", (LOG_X, basis), TINY, np.inf, GAMMA.kernel, parameters, written
+            )
     return None
 
 
@@ -94,7 +101,11 @@ def conjugate_update(target: Target, latent: Latent) -> Update:
         record = Sites(target, part, family.bases)
         runs += [
             *statistics.passes(record),
-            (record.routine(family.kernel, None, 0), 0, record.count),
+            (
+                record.routine(family.kernel, None, 0, target.memory.reserve(2 * record.count)),
+                0,
+                record.count,
+            ),
         ]
         runs += target.refresh(part.cells.items)
         counters.append(record.counters)

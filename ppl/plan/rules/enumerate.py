@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from ppl.codegen import Counted, Run, work_of
-from ppl.codegen.code import without_constants
 from ppl.codegen.effects import Write
+from ppl.codegen.lean import without_constants
 from ppl.expr.nodes import ZERO, Cell, Data, Expr, Op, column
 from ppl.expr.ragged import group, split_by
 from ppl.expr.simplify import op

@@ -19,7 +19,7 @@ from ppl.graph.dependence import colours_of
 from ppl.graph.plates import Applied
 from ppl.jit import Schedule
 from ppl.kernels.gaussian import draw_blocks
-from ppl.plan.gradient import clearing, gradient_runs
+from ppl.plan.gradient import gradient_runs
 from ppl.plan.target import Blanket, Latent, Target, cells_of
 from ppl.plan.update import Findings, StandsAside, Update
 
@@ -108,8 +108,7 @@ def gaussian_update(target: Target, blocks: Ragged) -> GaussianUpdate:
     to_means: list[Run] = []
     failures = []
     for part, blanket in parts:
-        gradient, offset = gradient_runs(target, blanket, len(part.items), with_value=False)
-        gradient = [*clearing(np.sort(part.items) + offset), *gradient]
+        gradient, slopes = gradient_runs(target, blanket, with_value=False)
         widest, squares = int(part.counts.max()), part.counts**2
         failures.append(memory.reserve(1 + 2 * len(part.items) + squares.sum()))
         work = (widest + 1) * work_of(gradient) / len(part) + 15 * widest + widest**3 / 10
@@ -119,7 +118,7 @@ def gaussian_update(target: Target, blocks: Ragged) -> GaussianUpdate:
             starts_of(squares),
             widest,
             Schedule(gradient),
-            offset,
+            slopes,
             failures[-1],
         )
         for listed, noise in ((runs, 1), (to_means, 0)):
@@ -157,15 +156,13 @@ def node_update(target: Target, latent: Latent) -> Update:
 def regression_updates(target: Target, latents: Sequence[Latent]) -> list[Update]:
     """One block for each set of small plates whose cells all have the same children."""
     groups: dict[bytes, list[Latent]] = {}
-    subjects = np.concatenate(
-        [np.full(target.first_factor, -1), *(f.nodes for f in target.live_factors)]
-    )
+    subjects = target.subjects
     for latent in latents:
         cells = latent.cells.items
         if latent.is_unconstrained and len(cells) <= WIDEST:
             of_one, of_all = (
-                below[~np.isin(subjects[below], cells)]
-                for below in map(target.factors_below, (cells[:1], cells))
+                np.setdiff1d(subjects[target.factors_below(some)], cells)
+                for some in (cells[:1], cells)
             )
             if of_all.size and len(of_one) == len(of_all):
                 groups.setdefault(digest(of_all), []).append(latent)

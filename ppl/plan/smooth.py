@@ -1,0 +1,174 @@
+"""Choosing which nodes go to a gradient method, and to which one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl.errors import OptionError
+from ppl.expr.ragged import NO_ROWS, Ragged, join, split_by
+from ppl.plan.gradient import rough_cells
+from ppl.plan.rules.eis import eis_update
+from ppl.plan.rules.interweave import scales
+from ppl.plan.rules.nuts import nuts_update
+from ppl.plan.series import Series, candidate_series
+from ppl.plan.target import Latent, Target, cells_of
+from ppl.plan.update import StandsAside
+
+if TYPE_CHECKING:
+    from ppl.plan.planner import Plan
+
+LEAST_EFFECTS, MOST_PAIRS = 3, 10_000_000
+FEW_CELLS = 40  # a conjugate plate of no more joins an EIS block; a larger one keeps its draws
+
+
+def components(target: Target) -> Iterator[list[Latent]]:
+    """The plates of nodes, in sets that share no factor."""
+    leader = list(range(len(target.latents)))
+    owner = np.full(target.dependence.size, -1)
+
+    def find(k: int) -> int:
+        while leader[k] != k:
+            leader[k] = leader[leader[k]]
+            k = leader[k]
+        return k
+
+    for k, latent in enumerate(target.latents):
+        below = target.factors_below(latent.cells.items)
+        for other in set(owner[below].tolist()) - {-1}:
+            leader[find(other)] = find(k)
+        owner[below] = k
+    for _, members in split_by(np.array([find(k) for k in range(len(leader))], np.int64)):
+        yield [target.latents[k] for k in members]
+
+
+def claim_smooth(plan: Plan) -> None:
+    """Take nodes from the floor, and from conjugate updates where that helps."""
+    target, choices = plan.target, plan.choices
+    is_forced = choices.sampler == "nuts" or choices.insists_on_eis
+    if not is_forced and all(latent.is_discrete for latent in plan.unclaimed()):
+        return
+    rough = rough_cells(target)
+    for members in components(target):
+        continuous = [latent for latent in members if not latent.is_discrete]
+        smooth = [latent for latent in continuous if not rough[latent.cells.items].any()]
+        for latent in set(continuous) - set(smooth):
+            plan.note(latent, "nuts", "the log density jumps in it")
+        _claim_component(plan, members, smooth)
+    if choices.insists_on_eis and not plan.mapped:
+        reasons = (obstacles["eis"] for obstacles in plan.obstacles.values() if "eis" in obstacles)
+        why = (
+            "; ".join(dict.fromkeys(reasons))
+            or "it has no plate of smooth, unbounded latent normals"
+        )
+        raise OptionError(
+            f"EIS-HMC does not apply to this model: {why}",
+            hint="leave the choice to the sampler auto",
+        )
+
+
+def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Latent]) -> None:
+    target, choices = plan.target, plan.choices
+    claimed = target.memory.mask(*(update.cells for update in plan.updates))
+    hard = [latent for latent in smooth if not claimed[latent.cells.items].all()]
+    series = (
+        _best_series(plan, smooth if choices.insists_on_eis else hard, smooth)
+        if choices.allows("eis")
+        else None
+    )
+    if choices.sampler == "nuts" and choices.allows("nuts"):
+        block = list(smooth)
+    elif series or (choices.allows("nuts") and hard):
+        block = _block(plan, [*hard, *(series.latents if series else ())], smooth, series)
+    else:
+        return
+    block = _whole_updates(plan, block, smooth)
+    alone = len(block) == len(members) and not any(plate.cut for plate in target.stored)
+    if not block or not (
+        series or choices.sampler == "nuts" or _coupling(target, block) > (1 if alone else 2)
+    ):
+        return
+    is_taken = target.memory.mask(cells_of(block))
+    plan.updates = [update for update in plan.updates if not is_taken[update.cells].any()]
+    if series:
+        parameters = [latent for latent in block if latent not in series.latents]
+        plan.updates.append(eis_update(target, series, parameters, alone, choices))
+        plan.mapped += series.latents
+    else:
+        reason = (
+            "NUTS was asked for"
+            if choices.sampler == "nuts"
+            else "they are smooth, coupled and not conjugate"
+        )
+        plan.updates.append(nuts_update(target, block, alone, reason))
+    plan.moved_by_gradient += block
+    plan.sealed += block * alone
+
+
+def _best_series(plan: Plan, wanting: Sequence[Latent], smooth: Sequence[Latent]) -> Series | None:
+    """The largest variable that qualifies. A few cells under a fixed prior are just parameters."""
+    for latents in candidate_series(smooth):
+        has_parents = any(
+            not arg.is_constant for latent in latents for arg in latent.nodes.law.args
+        )
+        least = (
+            2 if plan.choices.insists_on_eis else LEAST_EFFECTS if has_parents else FEW_CELLS / 2
+        )
+        if len(cells_of(latents)) >= least and any(latent in wanting for latent in latents):
+            try:
+                return Series(plan.target, latents)
+            except StandsAside as obstacle:
+                plan.note(latents[0], "eis", str(obstacle))
+    return None
+
+
+def _block(
+    plan: Plan, hard: Sequence[Latent], smooth: Sequence[Latent], series: Series | None
+) -> list[Latent]:
+    """The nodes with no exact draw, and the small conjugate plates that share their factors.
+
+    The spread of effects that are not mapped stays outside, where no funnel can make it diverge.
+    So does a conjugate plate of effects, whose draw may cross a singularity.
+    """
+    target, memory = plan.target, plan.target.memory
+    is_hard, below = memory.mask(cells_of(hard)), target.factors_below(cells_of(hard))
+    is_mapped = memory.mask(series.cells if series else NO_ROWS)
+    block = list(hard)
+    for latent in smooth:
+        if latent not in hard and len(latent.cells.items) <= FEW_CELLS:
+            shared = target.subjects[
+                np.intersect1d(target.factors_below(latent.cells.items), below)
+            ]
+            is_effect = np.isin(shared, latent.cells.items).all()
+            is_spread = latent.is_definite and (is_hard & ~is_mapped)[shared].any()
+            block += [latent] * bool(
+                shared.size and not is_spread and (latent.is_unconstrained or not is_effect)
+            )
+    effects = [latent for latent in block if not is_mapped[latent.cells.items].any()]
+    spreads = [
+        parameter
+        for parameter, towed in scales(target, effects)
+        if not series or len(cells_of(towed)) < FEW_CELLS
+    ]
+    kept_in = [parameter for parameter, _ in scales(target, series.latents)] if series else []
+    return [latent for latent in dict.fromkeys(block) if latent not in spreads or latent in kept_in]
+
+
+def _coupling(target: Target, latents: Sequence[Latent]) -> float:
+    """About the most cells that meet in one factor, judged by the first few of each plate."""
+    if any(not latent.is_scalar for latent in latents):
+        return np.inf
+    some = max(3, MOST_PAIRS // (len(latents) * max(target.dependence.size, 1)))
+    below = target.dependence.below_each(
+        Ragged.singles(join([latent.cells.items[:some] for latent in latents]))
+    )
+    return float(np.bincount(below.items[below.items >= target.first_factor]).max(initial=0))
+
+
+def _whole_updates(plan: Plan, block: Sequence[Latent], smooth: Sequence[Latent]) -> list[Latent]:
+    """The block, with every plate that an update which it displaces also moves."""
+    is_taken = plan.target.memory.mask(cells_of(block))
+    displaced = plan.target.memory.mask(*(u.cells for u in plan.updates if is_taken[u.cells].any()))
+    return [latent for latent in smooth if latent in block or displaced[latent.cells.items].any()]
