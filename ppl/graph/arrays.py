@@ -157,7 +157,8 @@ def _matrix_axes(value: Value) -> tuple[np.ndarray, np.ndarray]:
     if len(value.axes) > 2:
         raise ShapeError(f"{value.shape_text(0)} is not a matrix")
     ones = np.ones(value.rows, np.int64)
-    return (*value.axes, ones, ones)[:2]
+    height, width, *_ = *value.axes, ones, ones
+    return height, width
 
 
 def transpose(value: Value) -> Value:

@@ -37,7 +37,7 @@ def guarded(expr: Expr, bounds: Bounds) -> Expr:
             case Op("ifelse" | "piecewise", (test, a, b)):
                 return _both(tested(test), op("ifelse", test, visit(a), visit(b)))
             case Op(name, args):
-                return reduce(_both, map(tested if PRIMITIVES[name].jumps else visit, args), ONE)
+                return reduce(_both, [ONE, *map(tested if PRIMITIVES[name].jumps else visit, args)])
         return ONE
 
     tested, untested = (memoised(partial(inside, is_tested=flag)) for flag in (True, False))

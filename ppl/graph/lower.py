@@ -100,7 +100,7 @@ class Lowering:
         return uniform(self.scope, ONE) if is_one else self(node)
 
     def indices(self, node: Index) -> Indices:
-        return [index and self(index) for index in node.indices]
+        return [self(index) if index else None for index in node.indices]
 
     def variable(self, name: str) -> Variable:
         if name not in self.scope.memory.variables:
@@ -144,7 +144,7 @@ class Lowering:
                 return bound[node.name]
             if node not in done:
                 if isinstance(node, Index):
-                    indices = [index and visit(index) for index in node.indices]
+                    indices = [visit(index) if index else None for index in node.indices]
                     done[node] = index_value(visit(node.base), indices)
                 else:
                     done[node] = inner.call(node.function, [*map(visit, node.args)])

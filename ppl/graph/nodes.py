@@ -189,6 +189,7 @@ class Nodes:
         law, memory, cells = self.law, self.memory, self.cells.items
         with located(self.statement.value.span):
             is_finite = law.is_discrete and np.isfinite(memory.upper[cells]).all()
+            spread: Expr
             if is_finite and law.has("draw"):
                 centre, spread = self.per_cell(law.clause("draw")), ZERO
             else:

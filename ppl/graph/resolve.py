@@ -145,7 +145,7 @@ class Resolver:
 
     def _sources(self, expr: Expr, size: int, place: _Place) -> dict[Expr, np.ndarray]:
         """For each reference and row, the piece to inline there, or -1."""
-        sources = {}
+        sources: dict[Expr, np.ndarray] = {}
         for site in nodes(expr):
             if isinstance(site, Cell):
                 piece = self._piece[site.addresses]

@@ -42,7 +42,7 @@ _BINS, _SHOWN = 10, 30
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
     names: tuple[str, ...]
-    #: (replicate, quantity): the share of the posterior below the drawn value, ties split at random.
+    #: (replicate, quantity): the share of draws below the drawn value, ties split at random.
     ranks: np.ndarray
     seed: int
     unconverged: int = 0  # fits, which are ranked like the others
@@ -83,7 +83,8 @@ class Calibration:
         return not self.failures
 
     def __repr__(self) -> str:
-        return f"<Calibration on {len(self.ranks):,} data sets: {'passed' if self.passed else 'failed'}>"
+        verdict = "passed" if self.passed else "failed"
+        return f"<Calibration on {len(self.ranks):,} data sets: {verdict}>"
 
     def __str__(self) -> str:
         p, bias, spread = self.p_values, self.bias, self.spread
@@ -159,7 +160,8 @@ class _Prior:
 
 def _outcomes(graph: Graph, data: Dataset) -> dict[str, np.ndarray]:
     """For each variable with observations, a mask of its observed cells."""
-    memory, outcomes = graph.memory, {}
+    memory = graph.memory
+    outcomes: dict[str, np.ndarray] = {}
     for instances in graph.stochastic:
         name, cells = instances.statement.name, instances.cells.items
         variable, datum = memory.variables[name], data.get(name)
