@@ -24,7 +24,8 @@ STATE = 16  # address of the counters, then a step for each site
 
 # The counters. EXCESS is the work of the slices that took more evaluations than was reckoned on.
 ADAPTING, PROPOSED, ACCEPTED, INVALID, ROUNDS = range(5)
-EVALUATIONS, EVALUATION_WORK, EXCESS, ORIGIN, STEPS = range(5, 10)POWER, LOG, LOG_COMPLEMENT, EXP = range(4)  # x^p, log x, log(1 - x), exp(p x)
+EVALUATIONS, EVALUATION_WORK, EXCESS, ORIGIN, STEPS = range(5, 10)
+POWER, LOG, LOG_COMPLEMENT, EXP = range(4)  # x^p, log x, log(1 - x), exp(p x)
 
 INFINITY = math.inf
 MOST_STEPS, MOST_SHRINKS = 40, 200
