@@ -162,7 +162,7 @@ def _carried_over(
     for name in (old.memory.variables.keys() & graph.memory.variables.keys()) - anew:
         before, after = (g.memory.variables[name] for g in (old, graph))
         if len(before.shape) == len(after.shape):
-            corner = (*(slice(n) for n in map(min, before.shape, after.shape)), ...)
+            corner = tuple(slice(n) for n in map(min, before.shape, after.shape))
             shared = before.cells.reshape(before.shape)[corner]
             source[after.cells.reshape(after.shape)[corner]] = column[shared]
     # A node is drawn if it lacks a saved value, and so is every node below one that is drawn.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppl.analysis.diagram import parents_of
 from ppl.analysis.replay import generator, replayed
 from ppl.analysis.unobserve import bind_blanked, blanked, check_names, random_cells
 from ppl.data import Dataset, write
@@ -15,7 +15,6 @@ from ppl.errors import OptionError
 from ppl.expr.ragged import NO_ROWS, join
 from ppl.graph import Graph
 from ppl.graph.dependence import needs_first
-from ppl.graph.names import variables_read
 from ppl.results.draws import Draws
 from ppl.results.files import FilePath
 from ppl.run.monitors import Monitors, layout_of
@@ -44,7 +43,7 @@ class Simulation(Draws):
             drawn = one[name][0, 0]
             values = np.full(drawn.shape, np.nan)
             if name in data and data[name].size == drawn.size:
-                values.flat = data[name]
+                values.flat[:] = data[name]
             values.flat[cells] = drawn.flat[cells]
             data[name] = values
         return data
@@ -87,10 +86,8 @@ def simulate(
 
 def _leaves(graph: Graph, statements: Sequence[Statement]) -> list[str]:
     """The random variables on which no other variable's distribution depends."""
-    reads = defaultdict(set)
-    for statement in statements:
-        reads[statement.name] |= {use.name for use in variables_read(statement)}
+    parents = parents_of(statements)
     inner: set[str] = set()
     for name in {nodes.statement.name for nodes in graph.nodes}:
-        inner |= set(needs_first([name], reads.__getitem__)) - {name}
+        inner |= set(needs_first([name], lambda child: parents.get(child, ()))) - {name}
     return [name for name in random_cells(graph) if name not in inner]

@@ -17,7 +17,7 @@ from ppl.syntax.tree import Program
 def random_cells(graph: Graph) -> dict[str, np.ndarray]:
     """By variable, the positions of the nodes that can be drawn and of the observed functions."""
     memory = graph.memory
-    tests = join([plate.nodes for plate in (*graph.constraints, *graph.sums)])
+    tests = join([one.nodes for one in graph.constraints] + [one.nodes for one in graph.sums])
     nodes = [n.cells.items for n in graph.nodes if n.law.can_draw and not n.law.has("improper")]
     is_random = memory.mask(tests[memory.known[tests]], *nodes)
     found = {name: np.flatnonzero(is_random[v.cells]) for name, v in memory.variables.items()}
@@ -31,7 +31,7 @@ def blanked(graph: Graph, data: Dataset, names: Iterable[str]) -> dict[str, Datu
         if isinstance(datum := data.get(name), Datum):
             values = np.full(graph.memory.variables[name].shape, np.nan)
             if values.size == datum.values.size:
-                values.flat = datum.values
+                values.flat[:] = datum.values
                 values.flat[random[name]] = np.nan
             blanks[name] = Datum(values, datum.origin, datum.labels)
     return blanks

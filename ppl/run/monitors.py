@@ -43,7 +43,9 @@ class Monitors:
             self.graph.deviance(span)
 
     def _default(self) -> dict[str, np.ndarray]:
-        memory, chosen, large = self.memory, {}, {}
+        memory = self.memory
+        chosen: dict[str, np.ndarray] = {}
+        large: dict[str, np.ndarray] = {}
         stochastic = {nodes.statement.name for nodes in self.graph.nodes if not nodes.observed}
         for name, variable in sorted(memory.variables.items()):
             cells = variable.cells

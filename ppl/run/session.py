@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -143,7 +144,7 @@ class Session:
         kept = 0 if state.phase is Phase.WARMUP else stretch.done
         densities = stretch.probes.rows(kept)[:, :, 0]
         states = stretch.states.rows(kept)
-        described = {
+        described: dict[str, Any] = {
             "notes": distinct(self.notes, outcome.notes),
             "warnings": distinct(self.warnings, compiled.warnings, outcome.warnings),
         }

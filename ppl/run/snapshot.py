@@ -70,7 +70,7 @@ class Snapshot:
         return self.fingerprint == _fingerprint(compiled, self.fields, self.arrays)
 
     def chains(self, compiled: CompiledModel) -> list[Chain]:
-        chains = []
+        chains: list[Chain] = []
         for values, states in zip(self.arrays["memory"], self.fields["generators"], strict=True):
             memory = compiled.blank()
             memory[self.arrays["cells"]] = values
@@ -82,7 +82,7 @@ class Snapshot:
     ) -> RunState:
         fields, sizes, review = self.fields, self.fields["tracks"], self.fields["review"]
         stretch = Stretch(
-            Track.holding(self.arrays.get("monitored", draws), *sizes["monitored"], allocate),  # type: ignore[call-arg]
+            Track.holding(self.arrays.get("monitored", draws), *sizes["monitored"], allocate),
             Track.holding(self.arrays["probes"], *sizes["probes"]),
             Track.holding(states, *sizes["states"]),
             **fields["stretch"],

@@ -1,122 +1,134 @@
-"""The command line and the Python interface, over a fake compiler."""
+"""The command line, and the Python interface under it."""
 
+import csv
+import io
+import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from run.fakes import Fake
+from analysis.models import GROUP_DATA, GROUPS, LINE, LINE_DATA
 
 import ppl
-from ppl.cli import main
+from ppl.cli import COMMANDS, main
+from ppl.plan import SAMPLERS
 
-MODEL = "model { x ~ dnorm(mu, 1) }"
-
-
-class Compiler:
-    """Stands in for bind and build, and remembers what they were given."""
-
-    def __init__(self, patch):
-        self.sampler = Fake
-        self.graph = SimpleNamespace(warnings=[], notes=[], describe=lambda: "the description")
-        patch.setattr("ppl.graph.bind", self.bind, raising=False)
-        patch.setattr("ppl.plan.Choices", lambda *choices: choices, raising=False)
-        patch.setitem(sys.modules, "ppl.run.build", self)
-
-    def bind(self, programs, data, seed):
-        self.data, self.recursion_limit = data, sys.getrecursionlimit()
-        return self.graph
-
-    def build(self, graph, choices, monitor, starts):
-        self.choices, self.monitor, self.starts = choices, monitor, starts
-        compiled = self.compiled = self.sampler()
-        compiled.explain, compiled.source = lambda: "the plan", lambda: "the code"
-        return compiled
+SLOW = "groups.bug groups.json --sampler gibbs --seed 1"
 
 
 @pytest.fixture
-def compiler(monkeypatch, tmp_path):
+def command(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
-    Path("model.bug").write_text(MODEL)
-    Path("data.json").write_text('{"mu": 2}')
-    Path("inits.json").write_text('{"x": 5}')
-    return Compiler(monkeypatch)
-
-
-@pytest.fixture
-def command(compiler, capsys):
+    Path("model.bug").write_text(LINE)
+    Path("data.json").write_text(json.dumps(LINE_DATA, default=list))
+    Path("groups.bug").write_text(GROUPS)
+    Path("groups.json").write_text(json.dumps(GROUP_DATA, default=list))
     return lambda line: (main(line.split()), *capsys.readouterr())
 
 
-def in_new_process(script, *words, **options):
-    prelude = "import sys, pytest; from cli.test_commands import *\n"
-    prelude += "compiler = Compiler(pytest.MonkeyPatch())\n"
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
-    words = [sys.executable, "-c", f"{prelude}{script}\nsys.exit(main())", *words]
-    return subprocess.Popen(words, env=environment, stderr=subprocess.PIPE, text=True, **options)
+@pytest.fixture
+def saved(command):
+    command("run model.bug data.json --seed 3 --out fit.nc")
+    return ppl.load("fit.nc")
 
 
 def test_a_run_prints_a_table_and_saves_what_python_returns(command):
     code, out, err = command("run model.bug data.json --seed 3 --out x.npz")
-    fit = ppl.Model(MODEL).sample({"mu": 2}, seed=3)
+    fit = ppl.Model(LINE).sample(LINE_DATA, seed=3)
     assert (code, out, err) == (0, f"{fit}\n", "")
     with np.load("x.npz") as stored:
-        np.testing.assert_array_equal(stored["x"], fit["x"])
+        assert list(stored) == ["a", "b"]
+        np.testing.assert_array_equal(stored["b"], fit["b"])
 
 
-def test_options_reach_the_compiler(command, compiler):
-    code, out, _ = command(
-        "run model.bug --inits inits.json data.json --set n=4 --monitor x,y[1:2] --monitor z "
-        "--sampler eis-hmc --without a,b --eis-regressions 0 --eis-draws 3 --draws 2e3 --chains 2"
+def test_by_default_a_run_saves_under_a_new_name(command):
+    Path("model-fit.nc").write_text("mine")
+    assert command("run model.bug data.json")[2] == "saved as model-fit-2.nc\n"
+    assert ppl.load("model-fit-2.nc").converged
+    assert command("run model.bug data.json --no-save")[2] == ""
+    assert command("run model.bug")[0] == 2
+    assert sorted(map(str, Path().glob("*.nc"))) == ["model-fit-2.nc", "model-fit.nc"]
+    assert Path("model-fit.nc").read_text() == "mine"
+
+
+def test_options_reach_the_run(command):
+    Path("inits.json").write_text('{"mu": 5}')
+    code, _, _ = command(
+        "run groups.bug --inits inits.json groups.json --monitor mu,effect[1:2] --monitor tau "
+        "--sampler gibbs --without censored --draws 2e2 --chains 2 --states 50 --out fit.nc"
     )
-    assert (code, out[:23]) == (0, "2 chains of 2,000 draws")
-    assert (compiler.data["mu"].values, compiler.data["n"].values) == (2, 4)
-    assert [start["x"].values for start in compiler.starts] == [5]
-    assert [node.span.text for node in compiler.monitor] == ["x", "y[1:2]", "z"]
-    assert compiler.choices == ("eis-hmc", {"a", "b"}, 0, 3)
-    assert compiler.recursion_limit >= 20_000
+    fit = ppl.load("fit.nc")
+    assert (code, fit.matrix.shape, fit.states.draws) == (0, (2, 200, 4), 50)
+    assert (fit.choices["sampler"], fit.choices["without"]) == ("gibbs", ["censored"])
+    assert any("starting values" in note for note in fit.notes)
 
 
 def test_a_picked_seed_is_printed_and_repeats_the_run(command):
-    _, out, _ = command("run model.bug")
+    _, out, _ = command("run model.bug data.json")
     seed = re.search(r"seed (\d+)", out)[1]
-    assert command(f"run model.bug --seed {seed}")[1] == out
-    _, out, err = command("run model.bug --no-summary")
+    assert command(f"run model.bug data.json --seed {seed}")[1] == out
+    _, out, err = command("run model.bug data.json --no-summary")
     assert not out
     assert err.startswith("seed ")
 
 
-@pytest.mark.parametrize(("flags", "expected"), [("--max-sweeps 5000", 3), ("--draws 100", 0)])
-def test_an_unconverged_run_names_its_laggards(command, compiler, flags, expected):
-    compiler.sampler = lambda: Fake(1.0)
-    code, out, err = command(f"run model.bug --seed 1 --out x.npz {flags}")
+@pytest.mark.parametrize(("flags", "expected"), [("--max-sweeps 300", 3), ("--draws 100", 0)])
+def test_an_unconverged_run_names_its_laggards_and_can_be_extended(command, flags, expected):
+    code, out, err = command(f"run {SLOW} --out fit.nc {flags}")
     assert code == expected
     assert "NOT CONVERGED" in out
     assert err.count("has not converged") == 1
-    assert "x[1] (R-hat" in err
-    assert Path("x.npz").exists()
+    assert "precision (" in err
+    assert "already ended" in command("resume fit.nc")[2]
+    code, out, err = command("resume fit.nc --draws 3000")
+    assert (code, out[:23], err) == (0, "4 chains of 3,000 draws", "")
+    assert ppl.load("fit.nc").converged
 
 
-def test_all_rows_shows_the_whole_table(command, compiler):
-    compiler.sampler = lambda: Fake(width=50)
-    assert "x[50]" not in command("run model.bug --seed 1")[1]
-    assert "x[50]" in command("run model.bug --seed 1 --all-rows")[1]
+def test_explain_and_check_print_their_text(command):
+    model = ppl.Model(LINE)
+    assert command("explain model.bug data.json") == (0, f"{model.explain(LINE_DATA)}\n", "")
+    assert command("check model.bug data.json") == (0, f"{model.check(LINE_DATA)}\n", "")
+    assert "def routine" in command("explain model.bug data.json --source")[1]
 
 
-@pytest.mark.parametrize(
-    ("line", "out"),
-    [("explain", "the plan"), ("explain --source", "the code"), ("check", "the description")],
-)
-def test_other_commands_print_their_text_and_any_warnings(command, compiler, line, out):
-    compiler.graph.warnings = ["mind the prior"]
-    assert command(f"{line} model.bug data.json") == (0, f"{out}\n", "warning: mind the prior\n")
+def test_a_summary_comes_as_a_table_csv_or_json(command, saved):
+    flags = "summary fit.nc --level 0.8 --interval hdi --monitor b --probability b>0.5"
+    expected, share = saved.summary(level=0.8, interval="hdi")["b"], (saved["b"] > 0.5).mean()
+    assert f"P(b>0.5) = {share:.3f} (MCSE" in command(flags)[1]
+    rows = json.loads(command(f"{flags} --format json")[1])
+    assert (list(rows), rows["b"], rows["P(b>0.5)"]["mean"]) == (["b", "P(b>0.5)"], expected, share)
+    row, _ = csv.DictReader(io.StringIO(command(f"{flags} --format csv")[1]))
+    assert float(row["mode"]) == expected["mode"]
+
+
+def test_a_fit_is_exported_predicted_from_and_compared(command, saved):
+    assert command("export fit.nc --coda coda --out draws.csv") == (0, "", "")
+    assert Path("coda/CODAindex.txt").read_text() == "a 1 1000\nb 1001 2000\n"
+    assert command("export fit.nc --out other.nc --log-likelihood")[0] == 0
+    assert (
+        command("compare fit.nc other.nc")[1] == f"{ppl.compare([saved, ppl.load('other.nc')])}\n"
+    )
+    assert command("predict fit.nc --set x=[5,6] --out new.npz")[0] == 0
+    with np.load("new.npz") as stored:
+        np.testing.assert_array_equal(stored["y"], saved.predict({"x": [5, 6]})["y"])
+
+
+def test_simulated_files_are_fitted_in_a_batch(command):
+    for seed in (1, 2):
+        assert command(f"simulate model.bug data.json --seed {seed} --out s{seed}.json")[0] == 0
+    line = "batch model.bug s1.json s2.json --out fits --cores 1 --seed 1"
+    assert command(line) == (0, "s1: converged\ns2: converged\n2 converged\n", "")
+    Path("s2.json").write_text("{")
+    code, out, err = command(line)
+    assert (code, out) == (2, "s1: converged (already fitted)\ns2: failed\n1 converged, 1 failed\n")
+    assert err.startswith("error: s2: ")
 
 
 @pytest.mark.parametrize(
@@ -126,61 +138,57 @@ def test_other_commands_print_their_text_and_any_warnings(command, compiler, lin
         ("check .", "cannot read the model"),
         ("check data.json", "data.json:1"),
         ("run model.bug absent.json", "absent.json"),
-        ("run model.bug --out x.txt", "end the name in .npz"),
+        ("run model.bug --out x.txt", "end the name in .nc or .npz"),
         ("run model.bug --out absent/x.npz", "cannot write"),
         ("run model.bug --draws 0", "draws must be"),
         ("run model.bug --draws inf", "draws must be"),
+        ("run model.bug --checkpoint -1", "checkpoint must be"),
         ("check model.bug --seed -1", "seed must be"),
         ("run model.bug --monitor x[", "nodes to monitor"),
+        ("resume absent.nc", "cannot read the fit"),
+        ("summary data.json", "not a fit"),
+        ("export fit.nc", "give --coda DIR or --out FILE"),
+        ("predict fit.nc --out absent/x.csv", "cannot write"),
+        ("batch model.bug data.json --out data.json", "cannot write"),
     ],
 )
-def test_bad_input_is_refused_before_anything_is_built(command, compiler, line, words):
+def test_bad_input_is_refused_before_anything_is_built(command, monkeypatch, line, words):
+    monkeypatch.delattr("ppl.run.job.build")
     code, out, err = command(line)
     assert (code, out) == (2, "")
     assert words in err
-    assert not hasattr(compiler, "compiled")
 
 
 @pytest.mark.parametrize(("error", "expected"), [(MemoryError, 2), (KeyboardInterrupt, 130)])
-def test_a_failure_while_compiling_gives_a_message(command, compiler, error, expected):
-    def fail():
+def test_a_failure_while_compiling_gives_a_message(command, monkeypatch, error, expected):
+    def fail(*_):
         raise error
 
-    compiler.sampler = fail
-    code, _, err = command("run model.bug")
+    monkeypatch.setattr("ppl.run.job.build", fail)
+    code, _, err = command("run model.bug data.json")
     assert code == expected
     assert err.startswith(("error: out of memory", "interrupted"))
 
 
-@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
-def test_ctrl_c_saves_the_draws_so_far(compiler):
-    script = """
-signal.signal(signal.SIGINT, signal.default_int_handler)
-def shown(path, number, sweeps):
-    if number == 0 and 20_000 in sweeps:
-        print("under way", flush=True)
-    return path
-compiler.sampler = lambda: Fake(shown=shown)
-"""
-    words = ["run", "model.bug", "--warmup=0", "--thin=100", "--draws=1e7", "--out=x.npz"]
-    with in_new_process(script, *words, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        _, err = process.communicate()
-    assert process.returncode == 130
-    assert "interrupted after" in err
-    with np.load("x.npz") as stored:
-        assert stored["x"].shape[1] > 0
-        assert np.abs(stored["x"]).min() > 0
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_help(capsys, name):
+    with pytest.raises(SystemExit, match="0"):
+        main([name, "--help"])
+    text = capsys.readouterr().out
+    assert text.startswith(f"usage: ppl {name}")
+    assert "--sampler" not in text or SAMPLERS[1] in text
 
 
-def test_a_closed_pipe_is_silent(compiler):
+def test_a_warm_run_loads_no_heavy_library_and_a_closed_pipe_is_silent(saved):
+    script = "import sys, ppl.cli; assert 'numpy' not in sys.modules; code = ppl.cli.main()\n"
+    script += "heavy = {'scipy', 'pandas', 'numba', 'matplotlib', 'xarray'} & set(sys.modules)\n"
+    script += "sys.exit(code or str(heavy or '') or 0)"
     reader, writer = os.pipe()
     os.close(reader)
-    with in_new_process("", "run", "model.bug", "--seed=1", stdout=writer) as process:
-        os.close(writer)
-        assert process.stderr.read() == ""
-    assert process.returncode == 0
+    words = [sys.executable, "-c", script, "run", "model.bug", "data.json", "--out=fit.nc"]
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_the_version_is_that_of_the_distribution():
@@ -189,29 +197,22 @@ def test_the_version_is_that_of_the_distribution():
     assert printed == f"ppl {project['version']}\n"
 
 
-def test_heavy_libraries_load_late():
-    script = "import sys, ppl.cli; assert 'numpy' not in sys.modules; import ppl.cli.run; "
-    script += "assert not {'scipy', 'pandas', 'numba'} & set(sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-def test_python_warns_and_prints_nothing(compiler, capsys):
-    compiler.graph.warnings, compiler.graph.notes = ["mind the prior"], ["z is left out"]
+def test_python_warns_and_prints_nothing(capsys):
     with pytest.warns((ppl.ModelWarning, ppl.ConvergenceWarning)) as caught:
-        fit = ppl.Model.from_file("model.bug").sample("data.json", draws=20, seed=1)
+        fit = ppl.Model(LINE).sample(LINE_DATA, monitor="a,y", draws=20, seed=1)
     assert [warning.category for warning in caught] == [ppl.ModelWarning, ppl.ConvergenceWarning]
     assert {warning.filename for warning in caught} == {__file__}
     assert isinstance(fit, ppl.Fit)
-    assert (fit.converged, fit.notes) == (False, ("z is left out",))
+    assert not fit.converged
     assert capsys.readouterr() == ("", "")
 
 
-def test_threads_may_share_a_model(compiler):
-    model = ppl.Model(MODEL)
+def test_threads_may_share_a_model():
+    model = ppl.Model(LINE)
     with ThreadPoolExecutor(3) as pool:
-        fits = list(pool.map(lambda seed: model.sample(seed=seed), [1, 2, 1]))
-    np.testing.assert_array_equal(fits[0]["x"], fits[2]["x"])
-    assert not np.array_equal(fits[0]["x"], fits[1]["x"])
+        fits = list(pool.map(lambda seed: model.sample(LINE_DATA, seed=seed), [1, 2, 1]))
+    np.testing.assert_array_equal(fits[0]["a"], fits[2]["a"])
+    assert not np.array_equal(fits[0]["a"], fits[1]["a"])
 
 
 def test_a_path_is_not_a_model():

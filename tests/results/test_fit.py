@@ -1,17 +1,25 @@
+import csv
+import io
+import json
+
+import arviz
 import numpy as np
 import pytest
+import xarray
 from run.fakes import whole
 
 from ppl.errors import OptionError
-from ppl.results.export import check_destination, check_file_size
-from ppl.results.fit import Fit
+from ppl.results.draws import SUFFIXES
+from ppl.results.export import check_padding, write_coda
+from ppl.results.files import check_destination
 from ppl.results.layout import Layout, Monitor, UpdateReport
+from ppl.results.outcome import Outcome
 
 
 def fit_of(*monitors, draws=500, **fields):
     layout = Layout(monitors)
     matrix = np.random.default_rng(0).standard_normal((2, draws, layout.width))
-    return Fit(layout, matrix, seed=7, warmup=100, thin=1, ess=1000, **fields)
+    return Outcome(layout, matrix, seed=7, warmup=100, thin=1, ess=1000, **fields)
 
 
 @pytest.fixture
@@ -100,7 +108,7 @@ def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):
 def test_a_bad_destination_is_refused(name, tmp_path):
     (tmp_path / "folder.npz").mkdir()
     with pytest.raises(OptionError, match="cannot write"):
-        check_destination(tmp_path / name)
+        check_destination(tmp_path / name, SUFFIXES)
     assert len(list(tmp_path.iterdir())) == 1
 
 
@@ -110,4 +118,67 @@ def test_one_cell_of_a_huge_variable_is_summarised_but_not_expanded():
     with pytest.raises(OptionError, match="limit"):
         fit["y"]
     with pytest.raises(OptionError, match="limit"):
-        check_file_size(fit.layout, 1000)
+        check_padding(fit.layout, 1000)
+
+
+def test_the_hdi_agrees_with_arviz():
+    fit = fit_of(whole("x", 3))
+    np.exp(fit.matrix, out=fit.matrix)
+    rows = fit.summary(level=0.8, interval="hdi").statistics
+    expected = [arviz.hdi(fit.matrix[..., k].ravel(), 0.8) for k in range(3)]
+    np.testing.assert_allclose(np.c_[rows["lower"], rows["upper"]], expected)
+
+
+def test_the_mode_finds_the_peak():
+    fit, rng, size = fit_of(whole("x", 5), draws=10_000), np.random.default_rng(1), (2, 10_000)
+    mixture = rng.normal(size=size) + 8 * (rng.random(size) < 0.6)
+    cases = rng.gamma(4, 1, size), rng.exponential(1, size), rng.poisson(3.5, size), mixture, 0.25
+    for column, values in enumerate(cases):
+        fit.matrix[..., column] = values
+    assert fit.summary().statistics["mode"] == pytest.approx([3, 0, 3, 8, 0.25], abs=0.2)
+
+
+def test_a_summary_is_also_csv_json_and_a_frame(fit):
+    summary = fit.summary()
+    rows = {row.pop("name"): row for row in csv.DictReader(io.StringIO(summary.to_csv()))}
+    assert {name: float(text) for name, text in rows["b[2,2]"].items()} == summary["b[2,2]"]
+    assert rows["b[1,1]"]["rhat"] == ""
+    assert json.loads(summary.to_json())["a"] == summary["a"]
+    assert json.loads(summary.to_json())["b[1,1]"]["rhat"] is None
+    assert summary.to_dataframe().loc["a"].to_dict() == summary["a"]
+    assert fit.to_dataframe().loc[(2, 10), "file[south,1]"] == fit["file"][1, 9, 1, 0]
+
+
+def test_labels_stay_text(tmp_path):
+    labels = ("<script>", "=1+1", 'x";=1+1\n@a')
+    fit = fit_of(whole("b", 3, labels=(labels,)))
+    fit.save(tmp_path / "x.csv")
+    with (tmp_path / "x.csv").open(newline="") as file:
+        headings, *rows = csv.reader(file)
+    names = [f"b[{label}]" for label in labels]
+    assert headings == [".chain", ".draw", *names]
+    np.testing.assert_array_equal(np.array(rows, float)[:, 2:], fit.matrix.reshape(-1, 3))
+    assert [row[0] for row in csv.reader(io.StringIO(fit.summary().to_csv()))][1:] == names
+    assert "<script>" not in fit._repr_html_()
+    assert "b[&lt;script&gt;]" in fit._repr_html_()
+
+
+def test_coda_files_index_each_scalar(fit, tmp_path):
+    write_coda(tmp_path / "coda", fit.layout, fit.matrix, warmup=100, thin=5)
+    index = [line.split() for line in (tmp_path / "coda/CODAindex.txt").read_text().splitlines()]
+    name, first, last = index[5]
+    lines = np.loadtxt(tmp_path / "coda/CODAchain2.txt")[int(first) - 1 : int(last)]
+    assert name == "file[2,1]"
+    np.testing.assert_array_equal(lines[:, 0], np.arange(105, 2601, 5))
+    np.testing.assert_array_equal(lines[:, 1], fit["file"][1, :, 1, 0])
+
+
+def test_a_netcdf_file_keeps_only_the_monitored_indices(fit, tmp_path):
+    diagonal = Monitor("d", (500, 500), np.arange(500) * 501, np.empty(0, int), np.empty(0))
+    fit = fit_of(*fit.layout.monitors, diagonal, whole("draw"), draws=5)
+    fit.save(tmp_path / "x.nc")
+    with xarray.open_dataset(tmp_path / "x.nc", group="posterior", engine="h5netcdf") as stored:
+        np.testing.assert_array_equal(stored["b"], fit["b"][..., :2])
+        np.testing.assert_array_equal(stored["file"].sel(file_dim_0="south"), fit["file"][:, :, 1])
+        np.testing.assert_array_equal(stored["d"].sel(d_cell=502), fit["d"][..., 1, 1])
+        np.testing.assert_array_equal(stored["draw_"], fit["draw"])

@@ -8,11 +8,7 @@ from scipy.signal import lfilter
 from ppl.results.layout import Layout, Monitor, UpdateReport
 from ppl.run.sampler import Review
 
-
-def whole(name, *shape, labels=()):
-    """A monitor of every cell of a variable."""
-    cells = np.arange(int(np.prod(shape)))
-    return Monitor(name, shape, cells, np.empty(0, int), np.empty(0), labels)
+whole = Monitor.whole
 
 
 class FakeChain:
@@ -32,14 +28,16 @@ class FakeChain:
         state[:] = path[-1]
         return path
 
-    def advance(self, sweeps):
-        self._path(sweeps)
-
-    def draw(self, out, thin):
-        assert out.flags.c_contiguous
-        sweeps = self.memory[0] + thin * np.arange(1, len(out) + 1)[:, None]
-        path = self._path(len(out) * thin)[thin - 1 :: thin, : self.sampler.width]
-        out[:] = self.sampler.shown(path, self.number, sweeps)
+    def run(self, done, stop, requests):
+        (draws, thin), (densities, probe), _ = requests
+        sweeps = self.memory[0] + np.arange(1, stop - done + 1)[:, None]
+        path = self._path(stop - done)
+        due = slice(thin - 1 - done % thin, None, thin)
+        if count := len(draws):
+            kept = path[due][:count, : self.sampler.width]
+            draws[:] = self.sampler.shown(kept, self.number, sweeps[due][:count])
+        for row, state in zip(densities, path[probe - 1 - done % probe :: probe], strict=False):
+            row[:] = self.sampler.density(state, self.number)
 
     def open_window(self, sweeps):
         self.windows.append((self.memory[0], sweeps))
@@ -47,9 +45,6 @@ class FakeChain:
     def close_window(self, last):
         assert self.memory[0] == sum(self.windows[-1])
         self.closings.append(last)
-
-    def log_density(self):
-        return self.sampler.density(self.memory[1:], self.number)
 
     def work(self):
         return self.memory[0] * self.sampler.cost
@@ -71,6 +66,9 @@ class Fake:
     notes: list = field(default_factory=list)
     warnings: list = field(default_factory=list)
     chains: dict = field(default_factory=dict)
+    continuous: np.ndarray = field(default_factory=lambda: np.arange(0))
+    state_layout = Layout(())
+    states_are_free = True
 
     @property
     def layout(self):

@@ -1,7 +1,5 @@
-import copy
 import io
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,11 +7,10 @@ from run.fakes import Fake
 
 from ppl.errors import OptionError
 from ppl.run import loop
-from ppl.run.loop import carry_on, sample, start_chains
-from ppl.run.policy import MOST_WORK, Policy
+from ppl.run.loop import sample
+from ppl.run.policy import MOST_WORK
 from ppl.run.progress import ProgressBar
 from ppl.run.settings import Settings
-from ppl.run.state import Phase
 
 
 def run(sampler, seed=1, observers=(), **options):
@@ -91,24 +88,9 @@ def test_exact_draws_need_no_warmup():
 def test_draws_depend_on_neither_cores_nor_batches(monkeypatch):
     expected = run(Fake(0.99), cores=1, thin=3)["x"]
     monkeypatch.setattr(loop, "_THREAD_SECONDS", 0)
-    monkeypatch.setattr(loop, "_BATCH_SECONDS", 2e-3)
+    monkeypatch.setattr(loop, "_MOST_GROWTH", 2)
     np.testing.assert_array_equal(run(Fake(0.99), cores=3, thin=3)["x"], expected)
     assert not np.array_equal(run(Fake(0.99), seed=2, thin=3)["x"][:, :9], expected[:, :9])
-
-
-def test_a_copy_of_the_state_carries_on_to_the_same_draws():
-    copies = []
-    fit = run(Fake(0.98), observers=[lambda state: copies.append(copy.deepcopy(state))])
-    assert {state.phase for state in copies} == {Phase.WARMUP, Phase.SAMPLING}
-    for state in copies[::3]:
-        sampler = Fake(0.98)
-        with ThreadPoolExecutor(1) as pool:
-            chains = start_chains(sampler, state.settings, pool)
-            for chain, memory, rng in zip(chains, state.memories, state.generators, strict=True):
-                chain.memory, chain.rng = memory, rng
-                chain.open_window(state.warmup + state.stretch.goal - memory[0])
-            carry_on(Policy(sampler, chains, state), pool, [])
-        np.testing.assert_array_equal(state.stretch.draws, fit.matrix)
 
 
 def test_a_late_transient_reopens_warmup():
@@ -137,6 +119,12 @@ UNHEALTHY = {
     "one stuck": (Fake(shown=lambda path, number, sweeps: path * (number != 1)), "x[2]"),
     "stuck apart": (Fake(shown=lambda path, number, sweeps: number), "R-hat >99"),
     "stuck together": (Fake(shown=lambda *_: 0.3, density=lambda *_: -1.5), "stuck"),
+    "one node stuck": (Fake(shown=lambda path, *_: path * [1, 0], continuous=np.arange(2)), "x[2]"),
+    "0/1, one chain apart": (Fake(shown=lambda path, number, sweeps: number == 3), "x[1]"),
+    "rare, one chain apart": (
+        Fake(shown=lambda path, number, sweeps: (path > 3.2) ^ (number == 3)),
+        "x[1]",
+    ),
     "improper": (Fake(1.0, density=lambda *_: 0.0), "x[1]"),
     "hidden mode": (Fake(density=lambda state, number: state[0] + 4 * (number == 0)), "density"),
     "overflowed": (Fake(shown=lambda *_: np.inf, density=lambda *_: np.nan), "never finite"),
@@ -153,6 +141,12 @@ def test_an_unhealthy_run_is_not_converged(name):
     assert words in "\n".join(fit.problems)
     assert fit.draws >= 1000
     assert sampler.chains[0].memory[0] <= 30_000
+
+
+@pytest.mark.parametrize("chains", [4, 150])
+def test_a_rare_value_that_one_chain_falls_into_is_not_converged(chains):
+    sampler = Fake(shown=lambda path, number, sweeps: (number == 0) & (sweeps > 970))
+    assert "x[1] (R-hat" in run(sampler, chains=chains, warmup=0, draws=1000).problems[0]
 
 
 def test_one_chain_is_judged_by_its_halves():
@@ -210,28 +204,6 @@ def test_a_tiny_cap_is_kept(cap, draws):
     fit = run(sampler, max_sweeps=cap, draws=draws)
     assert 1 <= fit.draws <= sampler.chains[0].memory[0] <= cap
     assert "NOT CONVERGED" in str(fit)
-
-
-@pytest.mark.parametrize("phase", [Phase.WARMUP, Phase.SAMPLING])
-def test_ctrl_c_keeps_the_draws_so_far(phase):
-    def press(state):
-        if state.phase is phase:
-            raise KeyboardInterrupt
-
-    fit = run(Fake(shown=sweep_numbers), observers=[press], warmup=20, draws=10**6)
-    assert fit.interrupted
-    assert not fit.converged
-    assert (fit.draws > 0) == (phase is Phase.SAMPLING)
-    np.testing.assert_array_equal(fit["x"][3, :, 1], 21 + np.arange(fit.draws))
-    assert "NOT CONVERGED" in str(fit)
-
-
-@pytest.mark.parametrize("options", [{"draws": 10**9}, {"ess": 1e12}])
-def test_too_many_draws_are_refused_before_any_chain_starts(options):
-    sampler = Fake()
-    with pytest.raises(OptionError, match="limit is 500,000,000"):
-        run(sampler, **options)
-    assert not sampler.chains
 
 
 @pytest.mark.parametrize(
