@@ -139,27 +139,28 @@ def touches(expr: Expr, cells: np.ndarray) -> bool:
 
 def reads(expr: Expr, size: int, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pairs (row, address) that the expression may read, among the masked cells."""
-    found_rows, found_cells = [], []
+    found = list(_reads(expr, np.arange(size), None, cells))
+    return join([rows for rows, _ in found]), join([addresses for _, addresses in found])
 
-    def collect(root: Expr, owner: np.ndarray, rows: np.ndarray | None) -> None:
-        for node in nodes(root):
-            if isinstance(node, Cell) and cells[node.addresses].any():
-                addresses = node.addresses
-                if addresses.ndim and rows is not None:
-                    addresses = addresses[rows]
-                addresses = column(addresses, len(owner))
-                hit = cells[addresses]
-                found_rows.append(owner[hit])
-                found_cells.append(addresses[hit])
-            elif isinstance(node, Nested) and touches(node.body, cells):
-                here = np.arange(len(owner)) if rows is None else rows
-                inner, step = spread(node.count[here])
-                if node.stride is not None:
-                    step *= node.stride[here][inner]
-                collect(node.body, owner[inner], node.start[here][inner] + step)
 
-    collect(expr, np.arange(size), None)
-    return join(found_rows), join(found_cells)
+def _reads(
+    root: Expr, owner: np.ndarray, rows: np.ndarray | None, cells: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Row rows[k] of `root` is read on behalf of the outermost row owner[k]."""
+    for node in nodes(root):
+        if isinstance(node, Cell) and cells[node.addresses].any():
+            addresses = node.addresses
+            if addresses.ndim and rows is not None:
+                addresses = addresses[rows]
+            addresses = column(addresses, len(owner))
+            hit = cells[addresses]
+            yield (owner, addresses) if hit.all() else (owner[hit], addresses[hit])
+        elif isinstance(node, Nested) and touches(node.body, cells):
+            here = np.arange(len(owner)) if rows is None else rows
+            inner, step = spread(node.count[here])
+            if node.stride is not None:
+                step *= node.stride[here][inner]
+            yield from _reads(node.body, owner[inner], node.start[here][inner] + step, cells)
 
 
 def rows_reading(expr: Expr, size: int, cells: np.ndarray) -> np.ndarray:

@@ -116,7 +116,11 @@ def group_data(spread):
 )
 def test_a_shift_is_drawn_only_along_a_ridge(term, shifted):
     body, data = GROUPS % term, group_data(1.5)
-    assert {nodes for nodes, method in methods(body, data).items() if "shift" in method} == shifted
+    assert {
+        nodes
+        for nodes, method in methods(body, data, without=["sums"]).items()
+        if "shift" in method
+    } == shifted
     fast, plain = sample(body, data), sample(body, data, sampler="gibbs", thin=40)
     for name in ("mu", "slope", "s", "tau"):
         assert_agree(fast[name], plain[name])

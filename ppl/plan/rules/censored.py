@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppl.expr.bounds import TINY
 from ppl.expr.ragged import Ragged
 from ppl.graph.lower import located
 from ppl.plan.target import Latent, Removed, Target
@@ -41,14 +42,16 @@ def integrate_censored(target: Target) -> Target:
 
 def _childless(target: Target, latent: Latent) -> Latent:
     """The nodes that no row reads but those of their own density and bounds."""
-    law, dependence = latent.nodes.law, target.dependence
-    if not (latent.is_scalar and law.has_cdf and not law.has("improper")):
+    law, memory, cells = latent.nodes.law, target.memory, latent.cells.items
+    support = [end[latent.rows] for end in latent.nodes.support] if latent.is_scalar else []
+    is_narrowed = (
+        support and ((latent.lower > support[0] + TINY) | (latent.upper < support[1])).any()
+    )
+    if not ((latent.nodes.censored or is_narrowed) and law.has_cdf and not law.has("improper")):
         return latent.take(np.zeros(0, np.int64))
-    cells = latent.cells.items
+    dependence = target.dependence
     readers = dependence.readers(Ragged.singles(cells))
     subjects = target.subjects
     others = readers.keep(subjects[readers.items] != cells[readers.owners])
-    feeds_cut = target.memory.mask(
-        *(p.reads(~target.memory.known)[1] for p in target.stored if p.cut)
-    )
+    feeds_cut = memory.mask(*(p.reads(~target.memory.known)[1] for p in target.stored if p.cut))
     return latent.take(np.flatnonzero((others.counts == 0) & ~feeds_cut[cells]))
