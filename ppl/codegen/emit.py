@@ -282,18 +282,7 @@ class Emitter:
         for effect in effects:
             match effect:
                 case Total(value):
-                    self._has_total = True
-                    rest, factors = self._expand(value), []
-                    if block is self._body and self._size > 1:
-                        rest, factors = logs_of_factors(rest)
-                    for weight, factor in factors:
-                        product = self._fresh("product")
-                        self._products[product] = weight
-                        block.lines.append(
-                            f"{product} = multiply_up({product}, {_bare(self._number(factor, block))})"
-                        )
-                    term = _bare(self._number(rest, block))
-                    block.lines.append(f"total = accumulate(total, {term})")
+                    self._total(self._expand(value), block)
                 case Write():
                     self._write(effect, block)
                 case Inside(Loop() as node, inside):
@@ -305,18 +294,25 @@ class Emitter:
                     self._effects(inside, inner)
                     block.nest(f"if {legal}:", inner)
 
+    def _total(self, term: Expr, block: _Block) -> None:
+        self._has_total = True
+        if block is self._body and self._size > 1:
+            term, factors = logs_of_factors(term)
+            for weight, factor in factors:
+                product, value = self._fresh("product"), _bare(self._number(factor, block))
+                self._products[product] = weight
+                block.lines.append(f"{product} = multiply_up({product}, {value})")
+        value = _bare(self._number(term, block))
+        block.lines.append(f"total = accumulate(total, {value})")
+
     def _write(self, write: Write, block: _Block) -> None:
         value = _bare(self._number(self._expand(write.value), block))
         target = f"{'v' if self._recursive else 'out'}[{self._address(write.cell, block)}]"
-        if (
-            write.combine
-            and not write.cell.has(VARIES)
-            and (self._size > 1 or block is not self._body)
-        ):
-            if int(write.cell.addresses) not in self._written:  # gather in a register
-                running = self._assign(self._head, repr(IDENTITY[write.combine]), "s")
-                block.lines.append(f"{running} = {_UPDATES[write.combine].format(running, value)}")
-                block, value = self._tail, running
+        is_repeated = not write.cell.has(VARIES) and (self._size > 1 or block is not self._body)
+        if write.combine and is_repeated and int(write.cell.addresses) not in self._written:
+            running = self._assign(self._head, repr(IDENTITY[write.combine]), "s")  # a register
+            block.lines.append(f"{running} = {_UPDATES[write.combine].format(running, value)}")
+            block, value = self._tail, running
         if write.combine == "+":
             block.lines.append(f"{target} += {value}")
         else:

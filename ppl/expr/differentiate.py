@@ -16,7 +16,7 @@ Seed = tuple[Expr, bool]  # a derivative, and whether a zero of it must win over
 
 
 def slopes(outputs: Sequence[tuple[Expr, Seed]], active: np.ndarray) -> dict[Expr, Seed]:
-    """The sum of seed * d output / d site, for each Cell and Nested that may read an active cell."""
+    """The sum of seed * d output / d site, for each Cell or Nested with an active cell."""
 
     @memoised
     def is_active(node: Expr) -> bool:

@@ -84,7 +84,7 @@ def draw_beta(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) 
 
 @kernel
 def draw_dirichlet(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
-    """The table's row goes with log x. Node r has the sites from offsets[2r], offsets[2r + 1] many."""
+    """The table's row goes with log x. NODE_OFFSETS has each node's first site and size."""
     cells, table, offsets = ints(a[CELLS]), at(v, a[TABLE]), ints(a[NODE_OFFSETS])
     for node in range(first, last):
         start, size, drawn = offsets[2 * node], offsets[2 * node + 1], at(v, a[SCRATCH] + 1)

@@ -6,8 +6,10 @@ Blocks that share no factor are probed together.
 
 from __future__ import annotations
 
+import math
+
 from ppl.jit import Floats, Ints, at, ints, kernel, run
-from ppl.kernels.linalg import cholesky, solve_lower, solve_upper
+from ppl.kernels.linalg import cholesky, dot, solve_lower, solve_upper
 from ppl.kernels.random import standard_normal
 
 # The record. Block b has the cells from OFFSETS[b], and its precision from SQUARES[b].
@@ -16,7 +18,10 @@ CELLS, OFFSETS, SQUARES, WIDEST, GRADIENT, SLOPES, SCRATCH, NOISE = range(1, 9)
 
 @kernel
 def draw_blocks(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
-    """With NOISE 0 the blocks go to their means. The first scratch cell counts the failures."""
+    """The first scratch cell counts the failures.
+
+    With NOISE 0 the blocks go to their means, and it returns -log det(precision) / 2.
+    """
     cells, offsets, squares = ints(a[CELLS]), ints(a[OFFSETS]), ints(a[SQUARES])
     slopes, count = at(v, a[SLOPES]), offsets[last]
     origin = at(v, a[SCRATCH] + 1)
@@ -37,16 +42,20 @@ def draw_blocks(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
                 for i in range(j, size):
                     change = here[start + i] - slopes[start + i]
                     precisions[squares[b] + j * size + i] = change * scale
+    log_volume = 0.0
     for b in range(last):
         start, size = offsets[b], offsets[b + 1] - offsets[b]
         factor, step = at(precisions, squares[b]), at(here, start)
-        if cholesky(factor, size):
+        if cholesky(factor, size) and abs(dot(step, step, size)) < math.inf:
             solve_lower(factor, size, step)
+            for i in range(0 if a[NOISE] else size):
+                log_volume -= math.log(factor[i * size + i])
             for i in range(size if a[NOISE] else 0):
                 step[i] += standard_normal(rng)
             solve_upper(factor, size, step)
             for i in range(size):
                 v[cells[start + i]] += step[i]
         else:
-            v[a[SCRATCH]] += 1.0
-    return 0.0
+            v[a[SCRATCH]] += a[NOISE]
+            log_volume = -math.inf
+    return log_volume

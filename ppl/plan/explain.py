@@ -24,7 +24,6 @@ def explain(plan: Plan) -> str:
     lines += [f"{removed.latent.name}: {removed.how}" for removed in plan.target.removed]
     lines += plan.target.notes
     for plate in plan.target.graph.determined:
-        lines.append(
-            f"{memory.describe(plate.cells)}: the total at line {plate.span.line}, less the other terms"
-        )
+        name = memory.describe(plate.cells)
+        lines.append(f"{name}: the total at line {plate.span.line}, less the other terms")
     return "\n".join([*(lines or ["The model has no unknowns."]), *[EXACT] * plan.exact])

@@ -24,8 +24,10 @@ def is_enumerable(latent: Latent) -> bool:
     return latent.is_discrete and latent.is_scalar and bool(width < most)
 
 
-def floor_update(target: Target, latent: Latent, metropolis: bool = False) -> Update:
-    record, blankets = Sites(target, latent), Blankets.of(target, latent.cells)
+def floor_update(
+    target: Target, latent: Latent, metropolis: bool = False, blankets: Blankets | None = None
+) -> Update:
+    record, blankets = Sites(target, latent), blankets or Blankets.of(target, latent.cells)
     metropolis = metropolis and not latent.is_discrete
     rows, warmup = record.count, TUNING_SWEEPS
     if is_enumerable(latent):

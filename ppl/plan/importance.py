@@ -130,7 +130,7 @@ class Importance:
         return (2 * middle - below - above) * per_width**2, 0.5 * (above - below) * per_width
 
     def _least_squares(self, paths: np.ndarray) -> Fit:
-        """On polynomials that are orthogonal over each member's points, whose weights are stored."""
+        """By polynomials orthogonal over each member's points. The weights are stored."""
         points = [Cell(path) - Cell(self.points[1]) for path in paths]
         mean = total(points) * (1 / len(points))
         linear = [point - mean for point in points]

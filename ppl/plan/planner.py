@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ppl.plan import cuts
 from ppl.plan.choices import Choices
 from ppl.plan.floor import floor_update
 from ppl.plan.reductions import reduced_target
+from ppl.plan.rules.collapse import collapsed_update
 from ppl.plan.rules.composition import compose
 from ppl.plan.rules.conjugate import conjugate_update, statistics_update
 from ppl.plan.rules.conjugate_arrays import array_update
@@ -88,6 +90,7 @@ def make_plan(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS) -> P
             plan.updates, plan.exact = compose(target, plan.updates), True
     if not plan.exact and (choices.allows("nuts") or choices.allows("eis")):
         claim_smooth(plan)
+    plan.offer("collapse", partial(collapsed_update, updates=plan.updates))
     plan.offer("conjugate", statistics_update)
     metropolis = choices.sampler == "metropolis"
     plan.updates += [floor_update(target, latent, metropolis) for latent in plan.unclaimed()]

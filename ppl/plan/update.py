@@ -42,8 +42,9 @@ class Update:
     is_metropolis: bool = False
     least_warmup: int = 0
 
-    def __post_init__(self) -> None:
-        self.sweep_work = work_of(self.runs)
+    @property
+    def sweep_work(self) -> float:
+        return work_of(self.runs)
 
     def prepare(self, v: np.ndarray, rng: np.random.Generator) -> None:
         """Called once, at a valid starting point."""
@@ -78,5 +79,6 @@ def cut_off_warning(nodes: str, invalid: float, updates: float) -> tuple[str, ..
         return ()
     return (
         f"{invalid:,.0f} proposals for {nodes} gave another node an invalid parameter and were "
-        "rejected, so its prior is in effect truncated there; a prior on the valid range would say so",
+        "rejected, so its prior is in effect truncated there; "
+        "a prior on the valid range would say so",
     )

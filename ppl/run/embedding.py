@@ -181,6 +181,5 @@ def _series_of(target: Target) -> Series:
             return Series(target, latents)
         except StandsAside as obstacle:
             obstacles.append(str(obstacle))
-    raise ModelError(
-        f"EIS does not apply to this model: {'; '.join(obstacles) or 'it has no plate of latent normals'}"
-    )
+    why = "; ".join(obstacles) or "it has no plate of latent normals"
+    raise ModelError(f"EIS does not apply to this model: {why}")

@@ -101,7 +101,7 @@ def _check(nodes: Nodes, values: np.ndarray, origin: str) -> None:
 
 
 def _usable(nodes: Nodes, values: np.ndarray) -> np.ndarray:
-    """The cells whose given values can start a chain. Those under a fixed sum are made to fit it."""
+    """The cells whose values can start a chain, once made to fit any fixed sum."""
     memory, law = nodes.memory, nodes.law
     cells = nodes.cells.keep(~memory.known[nodes.cells.items])
     items, owners, given = cells.items, cells.owners, values[cells.items]

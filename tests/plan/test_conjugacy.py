@@ -48,7 +48,8 @@ def test_algebra_finds_the_update_and_it_agrees_with_the_floor(body, data, metho
 
 
 def test_an_indicator_comes_out_of_a_logarithm():
-    body = "for (i in 1:40) { z[i] ~ dbern(psi)  y[i] ~ dbin(z[i] * p, 3) } psi ~ dunif(0, 1)  p ~ dunif(0, 1)"
+    body = "for (i in 1:40) { z[i] ~ dbern(psi)  y[i] ~ dbin(z[i] * p, 3) }"
+    body += " psi ~ dunif(0, 1)  p ~ dunif(0, 1)"
     chosen = methods(body, {"y": [0, 1, 0, 2] * 10}, sampler="gibbs")
     assert chosen["p"] == chosen["psi"] == "conjugate beta"
 
@@ -131,6 +132,21 @@ def test_interweaving_crosses_a_funnel():
     fast, plain = sample(body, data), sample(body, data, without="interweave", thin=40)
     assert_agree(fast["s"], plain["s"])
     assert np.corrcoef(np.log(fast["s"][0, 1:]), np.log(fast["s"][0, :-1]))[0, 1] < 0.6
+
+
+def test_a_change_point_moves_with_its_regression_integrated_out():
+    body = """
+        for (i in 1:12) { y[i] ~ dnorm(a + b * step(i - k), 25) }
+        a ~ dnorm(0, 0.1)  b ~ dnorm(0, 0.1)  k ~ dcat(rep(1, 12))
+    """
+    y = np.array([0, 0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 0.1])  # two modes, which Gibbs cannot cross
+    designs = [np.column_stack([np.ones(12), np.arange(12) >= k]) for k in range(12)]
+    weights = [
+        stats.multivariate_normal.pdf(y, cov=10 * d @ d.T + np.eye(12) / 25) for d in designs
+    ]
+    assert "integrated out" in methods(body, {"y": y}, without=["sum-out"])["k"]
+    fit = sample(body, {"y": y}, without="sum-out")
+    assert_mean(fit["k"], np.average(np.arange(1, 13), weights=weights))
 
 
 def test_zero_times_an_infinity_is_zero():

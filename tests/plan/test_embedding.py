@@ -9,11 +9,13 @@ import ppl
 from ppl.cli import main
 
 CONSTRAINED = {
-    "moving bounds": "a ~ dgamma(3, 1)  x ~ dunif(-a, 2 * a)  b ~ dnorm(0, 1) T(x, )  y ~ dnorm(b, 1)",
+    "moving bounds": """a ~ dgamma(3, 1)  x ~ dunif(-a, 2 * a)
+        b ~ dnorm(0, 1) T(x, )  y ~ dnorm(b, 1)""",
     "simplex": "x ~ ddirch(c(2, 1, 0, 3))  y ~ dnorm(4 * x[1] - x[2], 4)",
     "definite": "x ~ dwish(R, 4)  S <- inverse(x)  y ~ dnorm(S[1, 2] + x[3, 3], 1)",
     "sum to zero": "x ~ drw1(2, 1:4)  y ~ dpois(exp(x[4]))",
-    "recursion": "x ~ dunif(0, 1)  s[1] <- 1  for (t in 2:6) { s[t] <- sqrt(s[t - 1] + x) }  y ~ dnorm(s[6], 9)",
+    "recursion": """x ~ dunif(0, 1)  y ~ dnorm(s[6], 9)
+        s[1] <- 1  for (t in 2:6) { s[t] <- sqrt(s[t - 1] + x) }""",
 }
 DATA = {"y": 2, "R": [[2, 0.5, 0], [0.5, 1, 0], [0, 0, 1]]}
 

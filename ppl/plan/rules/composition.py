@@ -83,14 +83,13 @@ def _normal_gamma(target: Target, mean: Update, precision: Update) -> Update:
     block.reason = f"every term in {mean.nodes} is proportional to {precision.nodes}"
     shift = f"  with {mean.nodes} at its conditional mean, and a less {len(mean.cells) / 2:g}"
     block.details = [*precision.details, shift, *mean.details]
-    block.__post_init__()
     return block
 
 
 def _orders(
     expr: Expr, cell: Cell, is_mean: np.ndarray, is_precision: np.ndarray
 ) -> set[tuple[int, int]]:
-    """For each term: whether it mentions the mean, and its power of the precision (-1 if none fits)."""
+    """For each term: whether it mentions the mean, and its power of the precision, or -1."""
 
     def visit(node: Expr) -> set[tuple[int, int]]:
         has_mean = int(touches(node, is_mean))

@@ -94,7 +94,8 @@ def conjugate_update(target: Target, latent: Latent) -> Update:
         raise StandsAside(f"the density at line {obstacles[0].line} does not separate")
     families = [family_of(statistics, part) for part, statistics in analysis]
     runs: list[Run] = []
-    counters, details, exact = [], [], len(analysis) == 1
+    details: list[str] = []
+    counters, exact = [], len(analysis) == 1
     for (part, statistics), family in zip(analysis, families, strict=True):
         if family is None:
             raise StandsAside(f"no family has the terms {_listed(statistics)}")

@@ -70,7 +70,9 @@ def _with_log_determinants(target: Target, latent: Latent) -> Ragged:
     found: list[list[int]] = [[] for _ in range(len(latent))]
     dependence = target.dependence
     for plate, rows in dependence.by_plate(np.unique(dependence.readers(latent.cells).items)):
-        for row in rows if isinstance(plate, Applied) and plate.name == "logdet" else ():
+        if not (isinstance(plate, Applied) and plate.name == "logdet"):
+            continue
+        for row in rows:
             node = node_of.get(tuple(plate.inputs.take(np.array([row])).items.tolist()))
             if node is not None:
                 found[node].append(int(plate.cells[row]))

@@ -279,4 +279,5 @@ def _settings(choices: Choices) -> str:
     paths = f"{choices.eis_draws} importance path{'s' * (choices.eis_draws > 1)}"
     if choices.eis_regressions is None:
         return f"one regression on three points that warm-up places, and {paths}"
-    return f"a second-order expansion, {choices.eis_regressions} more regressions on common random numbers, and {paths}"
+    regressions = f"{choices.eis_regressions} regressions on common random numbers"
+    return f"a second-order expansion, then {regressions}, and {paths}"

@@ -82,7 +82,7 @@ class GaussianUpdate(Update):
 
     def review(self, memories: list[np.ndarray], may_retune: bool) -> Findings:
         if any(v[address] for v in memories for address in self.failures):
-            doubt = f"the conditional precision of {self.nodes} was at times singular; is its posterior improper?"
+            doubt = f"the precision of {self.nodes} was at times singular: is it improper?"
             return Findings(doubts=(doubt,))
         return Findings()
 
@@ -128,7 +128,8 @@ def gaussian_update(target: Target, blocks: Ragged) -> GaussianUpdate:
             ]
     name = memory.describe(blocks.items)
     details = [
-        f"x | rest ~ dmnorm(x + inverse(Q) %*% g, Q), in blocks x of up to {blocks.counts.max()} cells",
+        "x | rest ~ dmnorm(x + inverse(Q) %*% g, Q), "
+        f"in blocks x of up to {blocks.counts.max()} cells",
         "  g = the gradient of the log density in x, Q = minus its constant Hessian",
     ]
     reason, method = "its log conditional is quadratic", "conjugate multivariate normal"

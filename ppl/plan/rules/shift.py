@@ -42,7 +42,7 @@ def shift_updates(target: Target, latents: Sequence[Latent]) -> Iterator[Update]
         for latent in (latent for latent in plain if len(latent) < min(len(effects), MOST_SHIFTS)):
             for k in np.flatnonzero(is_read[latent.cells.items]):
                 with suppress(StandsAside):
-                    yield _shift(target, latent.take(k[None]), effects)
+                    yield _shift(target, latent.take(np.array([k])), effects)
 
 
 def _children(target: Target, latent: Latent) -> np.ndarray:

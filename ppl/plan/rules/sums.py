@@ -7,7 +7,7 @@ products, R loses no digits when the noise is small beside the mean.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -59,7 +59,9 @@ def _squares(expr: Expr, scale: Expr) -> Iterator[tuple[Op, Expr]]:
 def _collapsed(factor: Factor) -> list[Factor]:
     density, read = without_constants(factor.expr), affine_reader(factor.size)
     found = [(square, scale) for square, scale in _squares(density, ONE) if read(square.args[0])]
-    paths = memoised(lambda node: 1 if node is found[0][0] else sum(map(paths, node.args)))
+    paths: Callable[[Expr], int] = memoised(
+        lambda node: 1 if node is found[0][0] else sum(map(paths, node.args))
+    )
     if len(found) != 1 or paths(density) != 1:  # the square must be nothing but that term
         raise StandsAside
     square, scale = found[0]
@@ -111,7 +113,7 @@ def _triangles(residual: Affine, which: np.ndarray, groups: int) -> np.ndarray:
     order = np.argsort(which, kind="stable")
     matrix, which = np.column_stack([residual.coefficients, residual.constant])[order], which[order]
     if groups == 1:
-        return np.linalg.qr(matrix, mode="r")[None]
+        return np.array([np.linalg.qr(matrix, mode="r")])
     starts, width = np.searchsorted(which, np.arange(groups)), matrix.shape[1]
     triangles, lengths = (
         np.zeros((groups, width, width)),
