@@ -8,7 +8,8 @@ from ppl.errors import OptionError, did_you_mean
 
 #: The rules of `gibbs`, then those that only the other samplers add.
 GIBBS_RULES = ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate")
-RULES = (*GIBBS_RULES, "nuts", "eis", "interweave", "collapse", "shift", "sums")
+REDUCTIONS = ("forced", "sum-out", "quadrature", "merge")
+RULES = (*GIBBS_RULES, *REDUCTIONS, "nuts", "eis", "noncentre", "interweave", "collapse", "shift", "sums")
 
 _RULES_OF = {
     "auto": RULES,

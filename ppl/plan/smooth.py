@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl.errors import OptionError
-from ppl.expr.ragged import NO_ROWS, Ragged, join, split_by
+from ppl.expr.ragged import Ragged, join, split_by
 from ppl.plan.gradient import rough_cells
 from ppl.plan.rules.eis import eis_update
 from ppl.plan.rules.interweave import scales
-from ppl.plan.rules.nuts import nuts_update
-from ppl.plan.series import Series, candidate_series
+from ppl.plan.rules.nuts import Block, nuts_update
+from ppl.plan.series import Series, candidate_series, is_normal_like
 from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.update import StandsAside
 
@@ -78,31 +78,29 @@ def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Lat
         if choices.allows("eis")
         else None
     )
+    mapped = list(series.latents) if series else []
     if choices.sampler == "nuts" and choices.allows("nuts"):
         block = list(smooth)
     elif series or (choices.allows("nuts") and hard):
-        block = _block(plan, [*hard, *(series.latents if series else ())], smooth, series)
+        block = _block(plan, [*hard, *mapped], smooth, mapped)
     else:
         return
     block = _whole_updates(plan, block, smooth)
     alone = len(block) == len(members) and not any(plate.cut for plate in target.stored)
-    if not block or not (
-        series or choices.sampler == "nuts" or _coupling(target, block) > (1 if alone else 2)
-    ):
+    is_asked = choices.sampler == "nuts"
+    if not block or not (series or is_asked or _coupling(target, block) > (1 if alone else 2)):
         return
     is_taken = target.memory.mask(cells_of(block))
     plan.updates = [update for update in plan.updates if not is_taken[update.cells].any()]
+    others = [latent for latent in block if latent not in mapped]
+    towed = [x for scale, effects in scales(target, others) if scale in block for x in effects]
+    effects = list(dict.fromkeys(towed)) if choices.allows("noncentre") else []
     if series:
-        parameters = [latent for latent in block if latent not in series.latents]
-        plan.updates.append(eis_update(target, series, parameters, alone, choices))
-        plan.mapped += series.latents
+        plan.updates.append(eis_update(target, series, Block(others, effects, alone), choices))
     else:
-        reason = (
-            "NUTS was asked for"
-            if choices.sampler == "nuts"
-            else "they are smooth, coupled and not conjugate"
-        )
-        plan.updates.append(nuts_update(target, block, alone, reason))
+        reason = "NUTS was asked for" if is_asked else "they are smooth, coupled and not conjugate"
+        plan.updates.append(nuts_update(target, Block(others, effects, alone), reason))
+    plan.mapped += mapped
     plan.moved_by_gradient += block
     plan.sealed += block * alone
 
@@ -125,16 +123,16 @@ def _best_series(plan: Plan, wanting: Sequence[Latent], smooth: Sequence[Latent]
 
 
 def _block(
-    plan: Plan, hard: Sequence[Latent], smooth: Sequence[Latent], series: Series | None
+    plan: Plan, hard: Sequence[Latent], smooth: Sequence[Latent], mapped: Sequence[Latent]
 ) -> list[Latent]:
     """The nodes with no exact draw, and the small conjugate plates that share their factors.
 
-    The spread of effects that are not mapped stays outside, where no funnel can make it diverge.
-    So does a conjugate plate of effects, whose draw may cross a singularity.
+    The precision matrix of a plate of effects stays outside, where no funnel can make it diverge.
+    So does the spread of a series that is not mapped, which cell-by-cell non-centring only twists,
+    and a conjugate plate of bounded effects, whose density may be singular at a bound.
     """
     target, memory = plan.target, plan.target.memory
     is_hard, below = memory.mask(cells_of(hard)), target.factors_below(cells_of(hard))
-    is_mapped = memory.mask(series.cells if series else NO_ROWS)
     block = list(hard)
     for latent in smooth:
         if latent not in hard and len(latent.cells.items) <= FEW_CELLS:
@@ -142,18 +140,22 @@ def _block(
                 np.intersect1d(target.factors_below(latent.cells.items), below)
             ]
             is_effect = np.isin(shared, latent.cells.items).all()
-            is_spread = latent.is_definite and (is_hard & ~is_mapped)[shared].any()
+            is_spread = latent.is_definite and is_hard[shared].any()
             block += [latent] * bool(
                 shared.size and not is_spread and (latent.is_unconstrained or not is_effect)
             )
-    effects = [latent for latent in block if not is_mapped[latent.cells.items].any()]
-    spreads = [
-        parameter
-        for parameter, towed in scales(target, effects)
-        if not series or len(cells_of(towed)) < FEW_CELLS
-    ]
-    kept_in = [parameter for parameter, _ in scales(target, series.latents)] if series else []
-    return [latent for latent in dict.fromkeys(block) if latent not in spreads or latent in kept_in]
+    serial = [x for x in block if x not in mapped and is_normal_like(x) and _is_serial(target, x)]
+    outside = [scale for scale, _ in scales(target, serial)]
+    return [latent for latent in dict.fromkeys(block) if latent not in outside]
+
+
+def _is_serial(target: Target, latent: Latent) -> bool:
+    """Whether its first or last node is a parent of others, as in an autoregression."""
+    cells = latent.cells.items
+    ends = cells[[0, -1]]
+    return bool(
+        np.isin(np.setdiff1d(target.subjects[target.factors_below(ends)], ends), cells).any()
+    )
 
 
 def _coupling(target: Target, latents: Sequence[Latent]) -> float:

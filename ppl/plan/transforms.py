@@ -6,17 +6,21 @@ ordinary adjoints of the plates.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from ppl.codegen import Run
 from ppl.errors import Span
 from ppl.expr.nodes import Cell, Data, Expr, Num
 from ppl.expr.ragged import Ragged, spread, starts_of
 from ppl.expr.simplify import loop, op
 from ppl.expr.walk import take
+from ppl.graph.dependence import Dependence
 from ppl.graph.plates import Definition, Factor, Stored
-from ppl.plan.target import Latent, Target
+from ppl.graph.resolve import cells_read
+from ppl.plan.target import Latent, Target, ranges_of
 
 
 @dataclass
@@ -25,6 +29,15 @@ class Transform:
     forward: list[Definition] = field(default_factory=list)  # coordinates to nodes
     inverse: list[Definition] = field(default_factory=list)
     jacobians: list[Factor] = field(default_factory=list)
+
+
+def in_order(target: Target, plates: Sequence[Definition]) -> list[Run]:
+    """Runs for some plates, after those for the stored nodes that they read."""
+    needed = target.graph.resolver.needed_by(
+        [cells for plate in plates for cells in cells_read(plate)]
+    )
+    dependence = Dependence([*(plate for plate in needed if not plate.cut), *plates], target.memory)
+    return target.runs(ranges_of(dependence, np.arange(dependence.size)))
 
 
 def has_moving_bounds(latent: Latent) -> bool:

@@ -19,10 +19,10 @@ from ppl.plan.hamiltonian import Unconstrained, find_mode
 from ppl.plan.importance import Importance
 from ppl.plan.reductions import reduced_target
 from ppl.plan.rules.eis import Tuner, Weights
-from ppl.plan.rules.nuts import density_of, in_order
+from ppl.plan.rules.nuts import density_of
 from ppl.plan.series import Series, candidate_series
 from ppl.plan.target import Latent, Target, cells_of
-from ppl.plan.transforms import transform
+from ppl.plan.transforms import in_order, transform
 from ppl.plan.update import StandsAside
 from ppl.run.inits import place_inits
 from ppl.run.start import Starter

@@ -25,10 +25,10 @@ from ppl.kernels.cells import add_moments
 from ppl.plan.choices import Choices
 from ppl.plan.hamiltonian import HamiltonianUpdate, Unconstrained
 from ppl.plan.importance import Importance
-from ppl.plan.rules.nuts import GradientUpdate, density_of, in_order
+from ppl.plan.rules.nuts import Block, GradientUpdate, density_of
 from ppl.plan.series import Series
-from ppl.plan.target import Latent, Target, cells_of
-from ppl.plan.transforms import Transform, sum_of, transform
+from ppl.plan.target import Target, cells_of
+from ppl.plan.transforms import Transform, in_order, sum_of
 from ppl.plan.update import Update
 
 TRIAL_PATHS, MOST_REFITS, MOST_CLIMBS = 8, 25, 5
@@ -213,15 +213,11 @@ class EisUpdate(GradientUpdate):
         super().close_window(v, rng, last)
 
 
-def eis_update(
-    target: Target, series: Series, parameters: Sequence[Latent], alone: bool, choices: Choices
-) -> Update:
+def eis_update(target: Target, series: Series, block: Block, choices: Choices) -> Update:
+    """`block` holds the parameters."""
     memory, importance = target.memory, Importance(series, choices.eis_regressions)
-    transforms, factors, span = (
-        [transform(target, latent) for latent in parameters],
-        target.factors,
-        importance.span,
-    )
+    transforms, maps = block.coordinates(target)
+    factors, span = target.factors, importance.span
     enter: list[Run] = []
     leave: list[Run] = []
     if choices.eis_draws == 1:
@@ -250,8 +246,8 @@ def eis_update(
     transforms.append(
         Transform(normals.ravel(), [*importance.plates, *forward], inverse, jacobians)
     )
-    density = density_of(target, transforms, alone, normals.size, factors, enter, leave)
-    cells = join([cells_of(parameters), series.cells])
+    density = density_of(target, transforms, block.alone, normals.size, factors, enter, leave)
+    cells = join([cells_of(block.latents), series.cells])
     sampler = HamiltonianUpdate(density, memory.reserve, name := memory.describe(cells))
     moments = memory.reserve(1 + 2 * series.size)
     gather = Counted(0, add_moments, series.cells, importance.points[1], moments), 0, series.size
@@ -261,10 +257,11 @@ def eis_update(
         name,
         "EIS-HMC",
         f"{series.name} is {kind}, whose children each read one cell of it",
-        [*sampler.runs, gather],
-        [_settings(choices)],
+        [*sampler.runs, gather, *(one.watch for one in maps)],
+        [_settings(choices), *block.details()],
         least_warmup=sampler.least_warmup,
         sampler=sampler,
+        maps=maps,
         tuner=Tuner(importance, paths, normals, simulate),
         moments=moments,
     )

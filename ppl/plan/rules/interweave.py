@@ -22,10 +22,10 @@ from ppl.graph.resolve import cells_read
 from ppl.jit import Schedule
 from ppl.kernels import sites, trial
 from ppl.plan.floor import SLICE_EVALUATIONS, TUNING_SWEEPS
-from ppl.plan.rules.nuts import in_order
 from ppl.plan.series import Spread, is_normal_like, spreads_of
 from ppl.plan.sites import Blankets, Sites
 from ppl.plan.target import Latent, Target, cells_of
+from ppl.plan.transforms import in_order
 from ppl.plan.update import Findings, Update
 
 LEAST_EFFECTS = 3  # for each cell of the parameter

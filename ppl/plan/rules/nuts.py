@@ -13,24 +13,14 @@ import numpy as np
 
 from ppl.codegen import Run, work_of
 from ppl.expr.ragged import join
-from ppl.graph.dependence import Dependence
-from ppl.graph.plates import Definition, Factor
-from ppl.graph.resolve import cells_read
+from ppl.graph.plates import Factor
 from ppl.jit import Schedule
 from ppl.plan.gradient import gradient_runs
 from ppl.plan.hamiltonian import Density, HamiltonianUpdate
+from ppl.plan.rules.noncentre import NonCentring
 from ppl.plan.target import Latent, Target, cells_of, ranges_of
-from ppl.plan.transforms import Transform, transform
+from ppl.plan.transforms import Transform, in_order, transform
 from ppl.plan.update import Findings, Update, cut_off_warning
-
-
-def in_order(target: Target, plates: Sequence[Definition]) -> list[Run]:
-    """Runs for some plates, after those for the stored nodes that they read."""
-    needed = target.graph.resolver.needed_by(
-        [cells for plate in plates for cells in cells_read(plate)]
-    )
-    dependence = Dependence([*(plate for plate in needed if not plate.cut), *plates], target.memory)
-    return target.runs(ranges_of(dependence, np.arange(dependence.size)))
 
 
 def density_of(
@@ -80,15 +70,21 @@ def density_of(
 @dataclass(eq=False, kw_only=True)
 class GradientUpdate(Update):
     sampler: HamiltonianUpdate
+    maps: Sequence[NonCentring]
 
     def prepare(self, v: np.ndarray, rng: np.random.Generator) -> None:
         self.sampler.prepare(v, rng)
 
     def open_window(self, v: np.ndarray, rng: np.random.Generator, sweeps: int) -> None:
         self.sampler.open_window(v, rng, sweeps)
+        for one in self.maps:
+            one.open_window(v)
 
     def close_window(self, v: np.ndarray, rng: np.random.Generator, last: bool) -> None:
         self.sampler.close_window(v, rng, last)
+        for one in self.maps:
+            one.close_window(v, last)
+            self.sampler.forget(v)
 
     def extra_work(self, v: np.ndarray) -> float:
         return self.sampler.work(v)
@@ -99,9 +95,29 @@ class GradientUpdate(Update):
         return Findings(report, retune, doubts, cut_off_warning(self.nodes, report.invalid, moves))
 
 
-def nuts_update(target: Target, latents: Sequence[Latent], alone: bool, reason: str) -> Update:
-    density = density_of(target, [transform(target, latent) for latent in latents], alone)
-    cells = cells_of(latents)
+@dataclass(frozen=True)
+class Block:
+    """Nodes for one gradient update."""
+
+    latents: Sequence[Latent]
+    effects: Sequence[Latent]  # those among them to non-centre
+    alone: bool  # no other update shares a factor with them
+
+    def coordinates(self, target: Target) -> tuple[list[Transform], list[NonCentring]]:
+        maps = [NonCentring(target, latent) for latent in self.effects]
+        plain = [transform(target, latent) for latent in self.latents if latent not in self.effects]
+        return [*plain, *(one.transform for one in maps)], maps
+
+    def details(self) -> list[str]:
+        return [
+            f"{latent.name} is non-centred, as far as warm-up finds best" for latent in self.effects
+        ]
+
+
+def nuts_update(target: Target, block: Block, reason: str) -> Update:
+    transforms, maps = block.coordinates(target)
+    density = density_of(target, transforms, block.alone)
+    cells = cells_of(block.latents)
     sampler = HamiltonianUpdate(
         density, target.memory.reserve, name := target.memory.describe(cells)
     )
@@ -113,8 +129,9 @@ def nuts_update(target: Target, latents: Sequence[Latent], alone: bool, reason: 
         name,
         "NUTS",
         reason,
-        list(sampler.runs),
-        details,
+        [*sampler.runs, *(one.watch for one in maps)],
+        [*block.details(), *details],
         least_warmup=sampler.least_warmup,
         sampler=sampler,
+        maps=maps,
     )

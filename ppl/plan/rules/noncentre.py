@@ -1,0 +1,81 @@
+"""Effects under an unknown spread are non-centred, each as far as its own data call for.
+
+With the prior mean m and precision P, and a fixed stand-in exp(b d - a d^2 / 2) for the effect's
+likelihood, where d = x - c,
+
+    x = c + (P (m - c) + b) / (P + a) + u / sqrt(P + a).
+
+That is the non-centred form when a = 0, and the centred one when a is far above P. It is exact for
+any a, b and c, which warm-up sets from the effect's moments. Unlike the EIS map it asks nothing of
+the children, so it serves any number of plates.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.codegen import Counted, Run
+from ppl.expr.bounds import Bounds
+from ppl.expr.nodes import Cell
+from ppl.expr.ragged import join
+from ppl.expr.simplify import op
+from ppl.graph.plates import Definition, Factor, Stored
+from ppl.jit import Schedule
+from ppl.kernels.cells import add_moments, repeat
+from ppl.plan.series import spreads_of
+from ppl.plan.target import Latent, Target
+from ppl.plan.transforms import Transform, in_order
+
+LEAST_DRAWS = 10
+
+
+class NonCentring:
+    def __init__(self, target: Target, latent: Latent) -> None:
+        memory, parts = target.memory, list(spreads_of(target, latent))
+        self._cells = join([part.cells for part in parts])
+        table = memory.allocate(6 * len(self._cells)).reshape(6, -1)
+        memory.values[table] = 0.0
+        self._a, self._b, self._c, free, residuals, spreads = table
+        self.transform, watched, first = Transform(free), list[Definition](), 0
+        for part in parts:
+            rows, first = slice(first, first + len(part.cells)), first + len(part.cells)
+            a, b, c, u = (Cell(cells[rows]) for cells in table[:4])
+            x, prior = Cell(part.cells), Bounds(memory).sharpen(part.spread**-2)
+            mean = c + (prior * (part.centre - c) + b) * (1 / (prior + a))
+            scale = op("sqrt", 1 / (prior + a))
+            self.transform.forward.append(Stored(part.cells, mean + scale * u, part.span))
+            self.transform.inverse.append(Stored(free[rows], (x - mean) / scale, part.span))
+            self.transform.jacobians.append(
+                Factor(part.cells, -0.5 * op("log", prior + a), part.span)
+            )
+            watched += [
+                Stored(residuals[rows], x - part.centre, part.span),
+                Stored(spreads[rows], part.spread, part.span),
+            ]
+        cells, zero = join([self._cells, residuals, spreads]), memory.constants(np.zeros(1))
+        centres = join([self._c, np.repeat(zero, 2 * len(free))])
+        self._switch, self._moments = memory.reserve(2), memory.reserve(1 + 2 * len(cells))
+        gather = Counted(0, add_moments, cells, centres, self._moments), 0, len(cells)
+        #: Gathers the moments, in warm-up only.
+        self.watch: Run = (
+            Counted(0, repeat, Schedule([*in_order(target, watched), gather]), self._switch),
+            0,
+            0,
+        )
+
+    def open_window(self, v: np.ndarray) -> None:
+        v[self._switch] = 1.0
+        v[self._moments : self._moments + 1 + 6 * len(self._cells)] = 0.0
+
+    def close_window(self, v: np.ndarray, last: bool) -> None:
+        """The last window leaves the map alone, as the sampler has just been tuned to it."""
+        v[self._switch], count = 0.0, v[self._moments]
+        if last or count < LEAST_DRAWS:
+            return
+        sums = v[self._moments + 1 :][: 6 * len(self._cells)].reshape(2, 3, -1) / count
+        (shift, residual, _), (square, _, prior_variance) = sums
+        with np.errstate(all="ignore"):
+            variance = np.maximum(square - shift**2, 1e-6 * prior_variance)
+            a, b = np.maximum(1 / variance - 1 / prior_variance, 0), residual / prior_variance
+        if np.isfinite(a + b + shift).all():
+            v[self._a], v[self._b], v[self._c] = a, b * (a > 0), v[self._c] + shift
