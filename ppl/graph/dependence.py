@@ -11,7 +11,7 @@ import numpy as np
 from ppl.errors import ModelError
 from ppl.expr.ragged import NO_ROWS, Ragged, join, split_by
 from ppl.graph.lower import located
-from ppl.graph.memory import Memory, check_size
+from ppl.graph.memory import Memory, check_size, distinct
 from ppl.graph.plates import Pairs, Plate
 from ppl.kernels import graphs
 
@@ -98,7 +98,7 @@ class Dependence(Generic[P]):
     def depths(self) -> dict[int, int]:
         """The plates, parents first wherever they form no cycle, each with its generation."""
         parents, count = self.parents, len(self.plates)
-        links = np.unique(self.plate_of(parents.owners) * count + self.plate_of(parents.items))
+        links = distinct(self.plate_of(parents.owners) * count + self.plate_of(parents.items))
         needs = Ragged.of_pairs(count, *np.divmod(links, max(count, 1)))
         offsets = needs.offsets
         listed = [needs.items[offsets[k] : offsets[k + 1]].tolist() for k in range(count)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -30,6 +31,8 @@ from ppl.graph.unroll import Instances, Unroller, defined_twice, not_constant_er
 from ppl.syntax import Library, children
 from ppl.syntax.tree import Call
 
+LARGE = 500_000  # cells, beside whose columns a collection of garbage costs little
+
 
 class Graph:
     def __init__(self, unrolled: Unroller, library: Library) -> None:
@@ -49,9 +52,16 @@ class Graph:
         self.stochastic = [instances for instances in live if instances.statement.stochastic]
         self._lower_statements(self.stochastic)
         raise_together([*self._errors, *self._continuous_indices()])
+        self._release()
         self.dependence = self._find_roles()
         self._condition()
         raise_together(self._errors)
+        self._release()
+
+    def _release(self) -> None:
+        """Memoised traversals are reference cycles, which keep their columns until collected."""
+        if self.memory.size > LARGE:
+            gc.collect()
 
     @contextmanager
     def _reporting(self, span: Span) -> Iterator[None]:
@@ -152,6 +162,7 @@ class Graph:
         for plate, rows in dependence.by_plate(dependence.ancestors(np.flatnonzero(seeds))):
             if isinstance(plate, Nodes):
                 plate.influential[rows] = True
+        del dependence.parents  # it is large, seldom needed again, and computed on demand
         return dependence
 
     def _condition(self) -> None:

@@ -51,6 +51,12 @@ class Variable:
         return tuple(int(k) + 1 for k in np.unravel_index(address - self.base, self.shape))
 
 
+def distinct(items: np.ndarray) -> np.ndarray:
+    """Ascending. On long arrays of integers, sorting is much quicker than np.unique's hashing."""
+    ordered = np.sort(items, axis=None)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+
+
 def cell_name(name: str, index: tuple[object, ...]) -> str:
     return f"{name}[{','.join(map(str, index))}]" if index else name
 
@@ -200,7 +206,7 @@ class Memory:
     def describe(self, cells: np.ndarray) -> str:
         """A short name for any set of cells: whole variables by their names alone."""
         parts = []
-        cells = np.unique(cells)
+        cells = distinct(cells)
         while cells.size:
             variable = self.variable_at(int(cells[0]))
             count = int(np.searchsorted(cells, variable.base + variable.size)) if variable else 1

@@ -55,18 +55,18 @@ class Resolver:
         self.definitions, self.memory = definitions, definitions.memory
         self.pieces: list[Definition] = []  # the definitions, with others inlined in them
         self._inlinable = np.zeros(1, bool)  # by piece; the last entry serves piece -1
-        self._piece = self._row = np.zeros(0, np.int64)  # by cell
+        self._piece = self._row = np.zeros(0, np.int32)  # by cell
         self._done = 0
 
     def catch_up(self) -> None:
         """Resolve the definitions that are new."""
-        extra = np.full(len(self.memory.values) - len(self._piece), -1)
+        extra = np.full(len(self.memory.values) - len(self._piece), -1, np.int32)
         if extra.size:
             self._piece, self._row = np.append(self._piece, extra), np.append(self._row, extra)
         new, self._done = self.definitions.plates[self._done :], len(self.definitions.plates)
         if not new:
             return
-        source = np.full(len(self._piece), -1)
+        source = np.full(len(self._piece), -1, np.int32)
         for k, plate in enumerate(new):
             source[plate.cells] = k
         for k in needs_first(range(len(new)), lambda k: _distinct(source, cells_read(new[k]))):

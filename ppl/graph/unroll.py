@@ -23,7 +23,7 @@ from ppl.graph.dependence import Dependence, needs_first
 from ppl.graph.folding import fold
 from ppl.graph.indexing import select_cells
 from ppl.graph.lower import SHAPE_FUNCTIONS, Lowering, NoShapeYet, check_defined, located
-from ppl.graph.memory import Memory
+from ppl.graph.memory import Memory, distinct
 from ppl.graph.names import distribution_of, variables_read
 from ppl.graph.plates import Stored
 from ppl.graph.scope import Scope
@@ -289,7 +289,7 @@ class Unroller:
     def _fold(self, statement: Statement) -> None:
         instances, memory = self.instances[statement], self.memory
         cells = instances.cells
-        pending = np.unique(cells.owners[~memory.known[cells.items]])
+        pending = distinct(cells.owners[~memory.known[cells.items]])
         if not pending.size:
             self._folded.add(statement)
             return
