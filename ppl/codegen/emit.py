@@ -272,6 +272,7 @@ class Emitter:
         middle = self._symbols[node.unknown] = self._assign(
             inner, f"midpoint({below}, {above})", "x"
         )
+        inner.lines += [f"if {middle} == {above}:", "    break"]
         holds = self._assign(inner, self._truth(condition, inner))
         inner.lines.append(f"{below} = select({holds}, {below}, {middle})")
         inner.lines.append(f"{above} = select({holds}, {middle}, {above})")

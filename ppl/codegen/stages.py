@@ -70,9 +70,11 @@ def _sharer(size: int, tables: list[Stage], reserve: Reserve) -> Callable[[Expr]
             return node
         leaves = [n for n in nodes(node) if n.has(VARIES) and not isinstance(n, Op)]
         cells = [leaf for leaf in leaves if isinstance(leaf, Cell)]
-        if cells and not node.has(RANDOM) and all(isinstance(leaf, Cell | Data) for leaf in leaves):
+        if not node.has(RANDOM) and all(isinstance(leaf, Cell | Data) for leaf in leaves):
             if (key := frozenset(cells)) not in groupings:
-                groupings[key] = group(*(cell.addresses for cell in cells))
+                groupings[key] = group(
+                    np.zeros(size, np.int64), *(cell.addresses for cell in cells)
+                )
             first, which = groupings[key]
             columns = (leaf.values for leaf in leaves if isinstance(leaf, Data))
             if len(first) * LEAST_SHARING <= size and all(

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ppl.codegen.effects import Effect, Inside
-from ppl.expr.nodes import COSTLY, VARIES, Expr, Loop, Nested, Op, Pick, Root
+from ppl.expr.nodes import COSTLY, RANDOM, VARIES, Expr, Loop, Nested, Op, Pick, Root
 from ppl.expr.primitives import PRIMITIVES
 from ppl.expr.walk import nodes
 from ppl.jit import Generated, Kernel, Routine
 from ppl.kernels.bisect import STEPS
 
 CALL, PLAIN, VECTOR, SPECIAL, LOOP = 6.0, 0.15, 3.0, 20.0, 3.0
+ITERATED = 300.0  # a series or continued fraction, such as an incomplete beta function
 Run = tuple[Routine, int, int]  # a routine, and the rows to run it on
 
 
@@ -47,11 +48,9 @@ def expression_work(*exprs: Expr) -> float:
 def _node_work(node: Expr) -> float:
     match node:
         case Op(name) if PRIMITIVES[name].flags & COSTLY or name == "^":
-            return (
-                VECTOR
-                if PRIMITIVES[name].vector or PRIMITIVES[name].expand or name == "^"
-                else SPECIAL
-            )
+            if PRIMITIVES[name].vector or PRIMITIVES[name].expand or name == "^":
+                return VECTOR
+            return SPECIAL if PRIMITIVES[name].partials or node.has(RANDOM) else ITERATED
         case Nested():
             return LOOP + _rows_visited(node) * expression_work(node.body)
         case Root():

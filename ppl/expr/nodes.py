@@ -11,6 +11,7 @@ import hashlib
 import threading
 import weakref
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import TypeVar, cast
 
 import numpy as np
@@ -25,9 +26,10 @@ RANDOM = 32
 
 
 class Expr:
-    __slots__ = ("__weakref__", "args", "flags")
+    __slots__ = ("__weakref__", "args", "cells", "flags")
     args: tuple[Expr, ...]  # operands on the same rows
     flags: int
+    cells: tuple[Cell, ...] | None  # those that it reads at any depth, once `cells_in` has looked
 
     def has(self, flags: int) -> bool:
         return bool(self.flags & flags)
@@ -68,9 +70,14 @@ E = TypeVar("E", bound=Expr)
 
 
 def _op(name: str, *args: Operand) -> Expr:
-    from ppl.expr.simplify import op  # the simplifier is built on these classes
+    return _simplifier()(name, *args)
 
-    return op(name, *args)
+
+@cache
+def _simplifier() -> Callable[..., Expr]:
+    from ppl.expr.simplify import op  # it is built on these classes
+
+    return op
 
 
 _interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
@@ -86,7 +93,7 @@ def _blank(cls: type[E], flags: int, args: tuple[Expr, ...] = ()) -> E:
     node = object.__new__(cls)
     for arg in args:
         flags |= arg.flags
-    node.args, node.flags = args, flags
+    node.args, node.flags, node.cells = args, flags, None
     return node
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
 
@@ -185,7 +185,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "digamma": _costly(SPECIAL["digamma"], None, lambda y, a: op("trigamma", a)),
     "phi": _costly(SPECIAL["phi"], None, lambda y, a: op("exp", _log_density(a))),
     "log_phi": _costly(SPECIAL["log_phi"], None, lambda y, a: op("log_phi_slope", a)),
-    "log_phi_slope": _kernel(log_phi_slope, COSTLY, public=False),
+    "log_phi_slope": replace(_costly(log_phi_slope, None, lambda y, a: -y * (a + y)), public=False),
     "probit": _costly(SPECIAL["probit"], None, lambda y, a: op("exp", -_log_density(y))),
     "log1mexp": _costly(SPECIAL["log1mexp"], None, lambda y, a: -1 / op("expm1", -a)),
     "ilogit": Primitive(

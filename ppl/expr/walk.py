@@ -131,10 +131,22 @@ def body_size(node: Nested) -> int:
     )
 
 
+def cells_in(expr: Expr) -> tuple[Cell, ...]:
+    """The references in an expression, at any depth."""
+    if isinstance(expr, Cell):
+        return (expr,)
+    if expr.cells is None:
+        expr.cells = tuple(node for node in nodes(expr, deep=True) if isinstance(node, Cell))
+    return expr.cells
+
+
 def touches(expr: Expr, cells: np.ndarray) -> bool:
     """Whether the expression may read a cell at which the mask holds."""
-    leaves = (node for node in nodes(expr, deep=True) if isinstance(node, Cell))
-    return expr.has(STATE) and any(cells[leaf.addresses].any() for leaf in leaves)
+    for leaf in cells_in(expr) if expr.has(STATE) else ():
+        hit = cells[leaf.addresses]
+        if hit.any() if hit.ndim else hit:
+            return True
+    return False
 
 
 def reads(expr: Expr, size: int, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

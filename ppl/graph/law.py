@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from ppl.graph.value import ShapeError, Value, align, broadcast, cellwise, draw,
 from ppl.syntax import Library
 from ppl.syntax.tree import Distribution, Node
 
+PLAIN_TRIES = 4
 LOG_HALF = math.log(0.5)
 SUM_TOLERANCE = 0.02  # observed proportions are often rounded to two decimals
 QUANTILE_SLACK = 1e-10  # so that rounding in a discrete cdf cannot move a quantile by one
@@ -196,8 +197,11 @@ class Law:
         from_left = _log_difference(self.log_tail(upper), self.log_tail(lower))
         return cellwise("piecewise", cellwise("<", beyond, LOG_HALF), from_right, from_left)
 
-    def quantile(self, logp: Value, logq: Value) -> Value:
-        """The least x with P(X <= x) >= p, given log p and log (1 - p)."""
+    def quantile(self, logp: Value, logq: Value, bracket: Sequence[Value] = ()) -> Value:
+        """The least x with P(X <= x) >= p, given log p and log (1 - p).
+
+        Bisection searches the support, or else between the two ends of `bracket`.
+        """
         if self.has("quantile"):
             return self.clause("quantile", logp=logp, logq=logq)
         operands = [value.regroup(self.scope.each) for value in (logp, *self._scalars)]
@@ -210,7 +214,7 @@ class Law:
             cellwise(">=", self.log_tail(x), logp - slack),
             cellwise("<=", self.log_tail(x, upper=True), logq + slack),
         )
-        parts = align(reached, self.lower, self.upper)
+        parts = align(reached, *(bracket or (self.lower, self.upper)))
         exprs = broadcast(parts)[1] if shape.axes else [part.expr for part in parts]
         root = replace(shape, expr=Root(unknown, *exprs))
         return cellwise("ifelse", cellwise("<=", logp, 0), root, np.nan)
@@ -229,7 +233,12 @@ class Law:
         if self.is_discrete:
             lower = lower if lower.expr is -INFINITY else self._before(lower) + 1
             upper = cellwise("floor", upper)
-        x = self.quantile(cellwise("pmin", logp, 0), cellwise("pmin", logq, 0))
+        bracket = [self.lower, self.upper]
+        for _ in range(PLAIN_TRIES if self.has("draw") and not self.has("quantile") else 0):
+            plain = self.clause("draw")  # one that lands inside is right, and spares the bisection
+            is_inside = cellwise("&&", cellwise(">=", plain, lower), cellwise("<=", plain, upper))
+            bracket = [cellwise("ifelse", is_inside, plain, end) for end in bracket]
+        x = self.quantile(cellwise("pmin", logp, 0), cellwise("pmin", logq, 0), bracket)
         x = cellwise("pmin", cellwise("pmax", x, lower), upper)
         return self.if_valid(cellwise("ifelse", cellwise(">", mass, -np.inf), x, np.nan))
 

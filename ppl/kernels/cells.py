@@ -1,10 +1,10 @@
-"""Small routines on lists of cells, and the loop that records a chain."""
+"""Small routines on lists of cells."""
 
 from __future__ import annotations
 
 import math
 
-from ppl.jit import Floats, Ints, at, floats, ints, kernel, run
+from ppl.jit import Floats, Ints, at, ints, kernel, run
 from ppl.kernels.random import standard_uniform
 from ppl.kernels.vector import exp
 
@@ -44,20 +44,6 @@ def add_moments(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
             d = v[cells[k]] - v[centres[k]]
             sums[k] += d
             sums[last + k] += d * d
-    return 0.0
-
-
-@kernel
-def record(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
-    """Write rows of draws to the address `first`. `last` is the address of [rows, thin]."""
-    sweep, forward, cells, width = a[1], a[2], ints(a[3]), a[4]
-    draws, rows, thin = floats(first), ints(last)[0], ints(last)[1]
-    for row in range(rows):
-        for _ in range(thin):
-            run(sweep, v, rng)
-        run(forward, v, rng)
-        for k in range(width):
-            draws[row * width + k] = v[cells[k]]
     return 0.0
 
 

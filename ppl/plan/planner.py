@@ -24,7 +24,6 @@ from ppl.plan.rules.enumerate import enumerate_update
 from ppl.plan.rules.gaussian_block import node_update, regression_updates
 from ppl.plan.rules.interweave import interweaving, scales
 from ppl.plan.rules.shift import shift_updates
-from ppl.plan.rules.sums import gaussian_sums
 from ppl.plan.smooth import claim_smooth
 from ppl.plan.target import Latent, Target
 from ppl.plan.update import StandsAside, Update
@@ -77,9 +76,7 @@ class Plan:
 
 def make_plan(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS) -> Plan:
     """`wanted` are the cells that are recorded at every draw."""
-    target = reduced_target(graph, choices)
-    if choices.allows("sums"):
-        target = gaussian_sums(target)
+    target = reduced_target(graph, choices, wanted)
     plan = Plan(target, choices, obstacles=dict(target.obstacles))
     if choices.allows("gaussian-block"):
         plan.updates += regression_updates(target, target.latents)

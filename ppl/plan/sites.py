@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.codegen import Counted
+from ppl.codegen import Counted, Run, work_of
 from ppl.codegen.work import CALL
 from ppl.expr.ragged import Ragged
 from ppl.expr.separate import Basis
@@ -16,6 +16,7 @@ from ppl.jit import Kernel, Schedule
 from ppl.kernels import sites
 from ppl.plan.target import Latent, Target
 
+FEW_NODES = 4
 BASIS_WORK, MOVE_WORK = 8.0, 10.0
 
 
@@ -33,7 +34,28 @@ class Blankets:
 
     @staticmethod
     def of(target: Target, cells: Ragged, among: np.ndarray | None = None) -> Blankets:
-        """`among` marks the instances of factors to include, if not all."""
+        """`among` marks the instances of factors to include, if not all.
+
+        A few nodes get code of their own, with tables and vector stages.
+        """
+        if len(cells) > FEW_NODES:
+            return Blankets.by_row(target, cells, among)
+        runs: list[Run] = []
+        marks, work = [0], []
+        for k in range(len(cells)):
+            mine = cells.take(np.array([k])).items
+            below = target.factors_below(mine)
+            runs += target.refresh(mine)
+            marks.append(len(runs))
+            for factor in target.factors_at(below if among is None else below[among[below]]):
+                runs += target.code.runs(factor)
+            work.append(work_of(runs[marks[-2] :]))
+            marks.append(len(runs))
+        return Blankets(Schedule(runs), np.array(marks), np.array(work))
+
+    @staticmethod
+    def by_row(target: Target, cells: Ragged, among: np.ndarray | None = None) -> Blankets:
+        """The same, from routines that can run any single row."""
         dependence, count = target.dependence, len(cells)
         below = dependence.below_each(cells)
         if among is not None:

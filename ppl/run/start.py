@@ -104,7 +104,7 @@ class Starter:
     def _repairs(self) -> Schedule:
         runs = []
         for record in self._records:
-            blankets = Blankets.of(self.target, record.latent.cells)
+            blankets = Blankets.by_row(self.target, record.latent.cells)
             runs.append((record.routine(repair_sites, blankets, 0), 0, record.count))
         return Schedule(runs)
 

@@ -68,7 +68,9 @@ def _collapsed(factor: Factor) -> list[Factor]:
     residual, rest = read(square.args[0]), without_constants(substitute(density, {square: ZERO}))
     assert residual is not None
     width = residual.cells.shape[1]
-    if factor.size * width**2 > MOST_WORK or not np.isfinite(residual.coefficients).all():
+    if factor.size * width**2 > MOST_WORK or not np.isfinite(
+        residual.coefficients.sum() + residual.constant.sum()
+    ):
         raise StandsAside
     keys = [*_columns(factor.size, scale), *(cells for cells in residual.cells.T if np.ptp(cells))]
     first, which = group(np.zeros(factor.size, np.int64), *keys)
