@@ -20,11 +20,11 @@ from ppl.results.diagnostics import standard_error
 from ppl.run.build import build
 from ppl.syntax import parse
 
-SUSPICIOUS, CERTAIN = 4.0, 5.0  # standard errors, in a first run and in a longer one
-LONGER = 12
+SUSPICIOUS, CERTAIN = 4.0, 5.0  # standard errors, in a first run and in a larger one
+CHAINS, MANY_CHAINS = 4, 48
 LEAST_ERROR = 0.001  # covers values so rare that a chain has not met them
 LEAST_EFFECTIVE = 150  # weighted draws; with fewer, their error is itself unreliable
-DRAWS, PRIOR_DRAWS = 1000, 20_000
+WARMUP, DRAWS, PRIOR_DRAWS = 200, 1000, 5000  # for each chain
 
 
 @dataclass
@@ -64,7 +64,7 @@ def sample(text, data, reference, **options):
     """A fit, and its draws as states. Every one must be possible, and have the right deviance."""
     monitor = [*dict.fromkeys(name for name, _ in reference.unknowns), "deviance"]
     with warnings.catch_warnings(action="ignore"):
-        fit = Model(text).sample(data, monitor=monitor, cores=1, **options)
+        fit = Model(text).sample(data, monitor=monitor, draws=DRAWS, cores=1, **options)
     states = {
         (name, index): fit[name][(..., *(k - 1 for k in index))].ravel()
         for name, index in reference.unknowns
@@ -76,47 +76,63 @@ def sample(text, data, reference, **options):
     return fit, states
 
 
-def weighted_estimate(reference, features, count, seed):
-    """None if the data are too informative for draws from the prior."""
-    states, log_weights = reference.simulate(count, np.random.default_rng(seed))
-    weights = np.exp(log_weights - log_weights.max(initial=-1e300))
-    if weights.sum() ** 2 <= LEAST_EFFECTIVE * (weights @ weights):
-        return None
-    weights /= weights.sum()
-    kept = weights > 1e-4 / count
-    values = features({cell: values[kept] for cell, values in states.items()})
-    means = values @ weights[kept]
-    return Estimate(means, np.sqrt(np.square(values - means[:, None]) @ weights[kept] ** 2))
+class Weighted:
+    """Draws from the prior, weighted by their likelihood."""
+
+    def __init__(self, reference, count, seed):
+        self.reference, self.rng = reference, np.random.default_rng(seed)
+        states, log_weights = reference.simulate(count, self.rng)
+        weights = np.exp(log_weights - log_weights.max(initial=-1e300))
+        kept = weights > 1e-4 * weights.mean()
+        self.states = {cell: values[kept] for cell, values in states.items()}
+        self.weights = weights[kept] / weights[kept].sum()
+        self.suffices = 0 < LEAST_EFFECTIVE * (self.weights @ self.weights) < 1
+
+    def estimate(self, features):
+        values = features(self.states)
+        means = values @ self.weights
+        return Estimate(means, np.sqrt(np.square(values - means[:, None]) @ self.weights**2))
+
+    def start(self):
+        """Starting values that are a draw from the posterior."""
+        k = self.rng.choice(len(self.weights), p=self.weights)
+        start = {name: np.full(self.reference.shapes[name], np.nan) for name, _ in self.states}
+        for (name, index), values in self.states.items():
+            start[name][tuple(i - 1 for i in index)] = values[k]
+        return start
 
 
-def _compare(text, data, reference, runs, length, seed):
+def _compare(text, data, reference, runs, seed, chains):
     """The greatest distance and where it lies, the fits, and whether the reference took part."""
+    weighted, common = Weighted(reference, chains * PRIOR_DRAWS, seed), {}
+    assert weighted.suffices or len(runs) > 1, "the data are too informative for the reference"
+    if chains == MANY_CHAINS and weighted.suffices:  # so that no mode is missed
+        common = {"inits": [weighted.start() for _ in range(chains)], "warmup": WARMUP}
     estimates, fits, features = {}, [], None
     for options in runs:
-        fit, states = sample(text, data, reference, draws=length * DRAWS, seed=seed, **options)
+        fit, states = sample(text, data, reference, chains=chains, seed=seed, **common, **options)
         features = features or Features(reference, states)
-        values = features(states).reshape(-1, fit.chains, fit.draws)
-        estimates[str(options)] = Estimate(
-            values.mean((1, 2)), np.nan_to_num(standard_error(values))
-        )
+        values = features(states).reshape(-1, chains, DRAWS)
+        errors = np.fmax(standard_error(values), values.mean(2).std(1) / np.sqrt(chains))
+        estimates[str(options)] = Estimate(values.mean((1, 2)), errors)
         fits.append(fit)
-    truth = weighted_estimate(reference, features, length * PRIOR_DRAWS, seed)
-    assert truth or len(runs) > 1, "the data are too informative for the reference"
-    standard = ("the reference", truth) if truth else estimates.popitem()
-    distances = {name: one.distances(standard[1]) for name, one in estimates.items()}
+    if weighted.suffices:
+        estimates["the reference"] = weighted.estimate(features)
+    other, standard = estimates.popitem()
+    distances = {name: one.distances(standard) for name, one in estimates.items()}
     name = max(distances, key=lambda name: distances[name].max())
-    where = f"{name} and {standard[0]} differ in {features.names[distances[name].argmax()]}"
-    return distances[name].max(), where, fits, bool(truth)
+    where = f"{name} and {other} differ in {features.names[distances[name].argmax()]}"
+    return distances[name].max(), where, fits, weighted.suffices
 
 
 @np.errstate(all="ignore")
 def check(text, data, reference, runs, seed=1):
     """Sample with each set of options. Failing the reference, the last run is the standard."""
-    distance, where, fits, is_exact = _compare(text, data, reference, runs, 1, seed)
+    distance, where, fits, is_referenced = _compare(text, data, reference, runs, seed, CHAINS)
     if distance > SUSPICIOUS:
-        distance, where, *_ = _compare(text, data, reference, runs, LONGER, seed + 1)
+        distance, where, *_ = _compare(text, data, reference, runs, seed + 1, MANY_CHAINS)
         assert distance < CERTAIN, f"{where}, by {distance:.1f} standard errors"
-    return fits, is_exact
+    return fits, bool(is_referenced)
 
 
 def started(text, data, choices):

@@ -1,14 +1,28 @@
-"""The long tests meet every seed before they fail, and print what they counted."""
+"""Rules that apply to small models, and long tests that meet every seed before they fail."""
 
 import traceback
 from collections import Counter
 
 import pytest
 
+#: Rules that would not pay on so small a model are made to apply all the same.
+THRESHOLDS = {
+    "merge.LEAST_ROWS": 2,
+    "sum_out.LEAST_LATENTS": 2,
+    "sum_out.LATENTS_EACH": 0,
+    "sum_out.LABELS_EACH": 0,
+}
+
+
+@pytest.fixture
+def eager_rules(monkeypatch):
+    for name, value in THRESHOLDS.items():
+        monkeypatch.setattr(f"ppl.plan.rules.{name}", value)
+
 
 @pytest.fixture
 def tally(request, capsys):
-    """Adds up what `check(seed)` counts, over the seeds."""
+    """Adds up and prints what `check(seed)` counts, over the seeds."""
 
     def over(seeds, check):
         counts, failures = Counter(), []

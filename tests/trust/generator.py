@@ -2,8 +2,8 @@
 
 A model grows from its likelihood towards its priors, by filling in templates. `$real` is a
 reference to a real variable, old or new, and `$Real` is any real expression; likewise for the
-other kinds. `$reals` and `$Reals` are vectors, and `$same` repeats the last reference. The templates hold each
-pattern that the planner looks for, beside forms that only resemble it.
+other kinds. `$reals` and `$Reals` are vectors, and `$same` repeats the last reference. The
+templates hold each pattern that the planner looks for, beside forms that only resemble it.
 """
 
 import random
@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
-
 from trust.reference import Reference
 
 EXPRESSIONS = {

@@ -1,4 +1,4 @@
-"""Damaged model and data files, as a function of a seed, and the commands that must survive them."""
+"""Damaged model and data files, made from a seed, and the commands that must survive them."""
 
 import contextlib
 import io
@@ -10,22 +10,24 @@ import warnings
 from functools import cache
 
 import numpy as np
+from trust.generator import generate
 
 from ppl.cli import main
 from ppl.cli.console import Exit
 from ppl.graph.arrays import ARRAY_FUNCTIONS
 from ppl.syntax import Library
-from trust.generator import generate
 
 #: Models with the features that the generator leaves out. All read the same data.
 WRITTEN = [
     "var z[N], M[2, 2]; data { for (i in 1:N) { z[i] ~ dpois(2) } }"
     " model { a ~ dexp(1) for (i in 1:N) { z[i] ~ dpois(a) } M <- R * a }",
-    "data { n <- length(y) d <- dim(R) } model { m ~ dflat() for (i in 1:n) { y[i] ~ dt(m, 1, d[1]) } }",
+    "data { n <- length(y) d <- dim(R) }"
+    " model { m ~ dflat() for (i in 1:n) { y[i] ~ dt(m, 1, d[1]) } }",
     "model { a ~ dnorm(0, 1) y[1] ~ dnorm(a, 1) b ~ dnorm(cut(a), 1) y[2] ~ dnorm(b, 1) }",
     "model { a ~ dnorm(0, 1) I(, b) b ~ dnorm(0, 1) I(a, ) y[1] ~ dnorm(b - a, 1) }",
     "model { a ~ dpois(2) b ~ dbin(0.5, 4) N ~ dsum(a, b) }",
-    "model { for (i in 1:2) { a[i] ~ dgamma(2, 1) } w[1] ~ sum(a[]) k[1] ~ dinterval(a[1], w[2:3]) }",
+    "model { for (i in 1:2) { a[i] ~ dgamma(2, 1) } w[1] ~ sum(a[])"
+    " k[1] ~ dinterval(a[1], w[2:3]) }",
     "model { a ~ dlogis(0, 1) y[1] ~ dround(a, 1) b ~ dpick(0.5, a, 2) }",
     "model { t ~ dexp(1) s[1:N] ~ car.normal(adj[], rep(1, 4), num[], t) y[1] ~ dnorm(s[2], 1) }",
     "model { p[1:N] ~ ddirch(w[]) n <- sum(k[]) k[] ~ dmulti(p[], n) r[1:N] ~ dmulti(p, 2) }",
@@ -38,7 +40,8 @@ WRITTEN = [
     "model { a ~ dunif(0, 2) y[1] ~ dnorm(interp.lin(a, w, y) + rank(w, 2), max(w[1:k[2]], a)) }",
     "model { a ~ dexp(1) for (i in 1:N-1) { k[i] ~ dordered.logit(a * y[i], w[1:2]) } }",
     "model { s[1:N] ~ dsample(w, 2) y[1] ~ dnormmix(s, w, w) e ~ dhyper(N, 2, 2, 1) }",
-    "function f(a, v[]) { let b = a * v; sum(b) / v[1] } model { a ~ dexp(1) y[1] ~ dnorm(f(a, w), 1) }",
+    "function f(a, v[]) { let b = a * v; sum(b) / v[1] }"
+    " model { a ~ dexp(1) y[1] ~ dnorm(f(a, w), 1) }",
     "distribution d(r) { requires r > 0 support real(0, Inf) logpdf log(r) - r * x logsf -r * x }"
     " model { a ~ d(1) w[1] ~ d(a) T(, 9) }",
 ]

@@ -2,9 +2,13 @@
 
 import random
 from collections import Counter
+from itertools import product
 
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy.special import logsumexp
+from trust.generator import render
+from trust.rewrites import REWRITES, split_loop
 
 from ppl.data import load
 from ppl.errors import Source
@@ -17,13 +21,13 @@ from ppl.plan.choices import RULES
 from ppl.plan.gradient import gradient_runs, rough_cells
 from ppl.plan.target import cells_of
 from ppl.syntax import parse
-from trust.generator import render
-from trust.rewrites import REWRITES, split_loop
 
 #: With only these rules every node stays in the chain, so the target is the joint density.
 JOINT = Choices(
     "auto", frozenset(RULES) - {"conjugate", "gaussian-block", "enumerate", "sums", "merge"}
 )
+SUMMED = Choices("auto", frozenset(RULES) - {"forced", "sum-out", "merge", "nuts"})
+MOST_TERMS = 5000  # in a sum over the values of discrete nodes
 STEP = 1e-6
 BASES = {
     sites.POWER: np.power,
@@ -139,7 +143,7 @@ def claim_gradient(model, claims):
 
 
 def claim_conditional(model, routine, v, claims, what, chance):
-    """A site kernel is about to run: its conditional of one node must be proportional to the joint."""
+    """Just before a site kernel runs, a node's conditional must be proportional to the joint."""
     a = [None, *routine.args]
     count, bases = a[sites.COUNT], a[sites.BASES]
     node = chance.choice(a[sites.BLANKETS].tolist())
@@ -211,6 +215,30 @@ def claim_rewrite(model, rewrite, claims, chance):
         assert is_kept, f"{rewrite.__name__} changes the updates: {render(lines)}"
 
 
+def check_marginal(model):
+    """Where rules take finite nodes out, what is left must be the sum over all their values."""
+    lower, upper = model.memory.lower[model.addresses], model.memory.upper[model.addresses]
+    if model.graph.sums or not (model.memory.whole[model.addresses] & (upper < np.inf)).any():
+        return Counter()
+    reduced = Planned(model.case, SUMMED)
+    gone = np.isin(reduced.addresses, cells_of([one.latent for one in reduced.target.removed]))
+    if not gone.any() or np.prod(upper[gone] - lower[gone] + 1) > MOST_TERMS:
+        return Counter()
+    values = np.array([*product(*map(np.arange, lower[gone], upper[gone] + 1))])
+    found, expected = [], []
+    for v in map(reduced.place, model.states[:3]):
+        states = np.tile(v[reduced.addresses], (len(values), 1))
+        states[:, gone] = values
+        joint = model.case.reference.log_density(
+            dict(zip(model.case.states, states.T, strict=True))
+        )
+        found.append(reduced.log_density(v))
+        expected.append(logsumexp(joint))
+    rises = (np.maximum(np.subtract(side, side[0]), -500) for side in (found, expected))
+    assert_allclose(*rises, 1e-7, 1e-7, equal_nan=False, err_msg="the marginal density")
+    return Counter({f"marginal after {one.rule}" for one in reduced.target.removed})
+
+
 @np.errstate(all="ignore")
 def check(case, seed, rewrites=REWRITES):
     """Check every property. Returns how often each was checked."""
@@ -220,4 +248,4 @@ def check(case, seed, rewrites=REWRITES):
     claim_sweep(model, claims, chance)
     for rewrite in rewrites:
         claim_rewrite(model, rewrite, claims, chance)
-    return claims.check()
+    return claims.check() + check_marginal(model)

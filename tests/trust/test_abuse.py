@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from trust import mutation
+from trust.rewrites import AWKWARD_NAMES
 
 import ppl
 from ppl import Model
-from trust import mutation
-from trust.rewrites import AWKWARD_NAMES
 
 PAST_A_LIMIT = [
     "for (i in 1:1e9) { x[i] ~ dnorm(0, 1) }",
@@ -39,6 +39,11 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from ppl.cli import main
 codes = [main(["check", path]) for path in sys.argv[2:]]
 print(*codes, main(["run", sys.argv[1], "--draws=1e9"]))
+"""
+#: The process dies as it is about to put a fifth piece of code in the cache.
+KILL = """
+writes = iter(range(99))
+sys.addaudithook(lambda e, _: e == "os.rename" and next(writes) == 4 and os.kill(os.getpid(), 9))
 """
 
 
@@ -66,7 +71,7 @@ def test_damaged_files(tmp_path):
 
 @pytest.mark.long
 def test_a_hundred_thousand_damaged_files(tmp_path, tally):
-    counts = tally(range(100_000), lambda seed: checked(seed, tmp_path, lambda s: s % 14 == 0))
+    counts = tally(range(100_000), lambda seed: checked(seed, tmp_path, lambda s: s % 12 == 0))
     assert counts["sampled"] >= 500
 
 
@@ -98,7 +103,8 @@ def chain_of_definitions(n):
 
 
 def recursion(n):
-    return f"x[1] <- 0 for (i in 2:{n}) {{ x[i] <- x[i - 1] + i }} m ~ dnorm(x[{n}], 1) y ~ dnorm(m, 1)"
+    steps = f"x[1] <- 0 for (i in 2:{n}) {{ x[i] <- x[i - 1] + i }}"
+    return f"{steps} m ~ dnorm(x[{n}], 1) y ~ dnorm(m, 1)"
 
 
 def cost_of_planning(statements):
@@ -135,7 +141,8 @@ def test_work_and_memory_are_linear_in_the_size_of_a_model(write, size):
 
 
 def named_model(a, b, c):
-    return f"model {{ {a} ~ dnorm(0, 1) {b} ~ dt({a}, 1, 3) for ({c} in 1:2) {{ y[{c}] ~ dnorm({b}, {c}) }} }}"
+    rows = f"for ({c} in 1:2) {{ y[{c}] ~ dnorm({b}, {c}) }}"
+    return f"model {{ {a} ~ dnorm(0, 1) {b} ~ dt({a}, 1, 3) {rows} }}"
 
 
 def test_names_reach_neither_the_code_nor_the_draws():
@@ -194,7 +201,6 @@ def test_runs_that_share_an_empty_cache_or_are_killed_leave_it_right(tmp_path):
 
     outputs = {run.communicate()[0] for run in [start("shared") for _ in range(8)]}
     assert len(outputs) == 1 and "Converged" in min(outputs)
-    kill = "n = iter(range(99))\nsys.addaudithook(lambda e, _: e == 'os.rename' and next(n) == 4 and os.kill(os.getpid(), 9))"
-    killed = start("killed", kill)
+    killed = start("killed", KILL)
     assert killed.communicate()[0] == "" and killed.returncode == -signal.SIGKILL
     assert {start(cache).communicate()[0] for cache in ("shared", "killed")} == outputs

@@ -14,7 +14,8 @@ def constant(statements, name):
 @pytest.mark.parametrize("width", [1, 8, 9, 30])
 def test_a_recursion_folds_at_any_width(width):
     statements = f"""for (j in 1:{width}) {{ x[1, j] <- j
-      for (i in 2:20) {{ u[i, j] <- ilogit(x[i - 1, j]) x[i, j] <- u[i, j] - mean(x[1:(i - 1), j]) }} }}
+      for (i in 2:20) {{
+        u[i, j] <- ilogit(x[i - 1, j]) x[i, j] <- u[i, j] - mean(x[1:(i - 1), j]) }} }}
       for (i in 1:20) {{ top[i] <- ranked(c(x[i, ], -99), {width + 1}) }}"""
     x = np.arange(1.0, width + 1)[None]
     for _ in range(19):
@@ -59,7 +60,8 @@ def test_data_that_nearly_name_a_node_get_a_warning():
 
 def test_a_random_index_serves_rows_that_leave_the_chain():
     text = """model { a ~ dnorm(0, 1) for (i in 1:3) { z[i] ~ dbern(0.5)
-      for (k in 1:2) { m[i, k] <- a + i } u[i] ~ dnorm(m[i, z[i] + 1], 1) y[i] ~ dnorm(u[i], 1) } }"""
+      for (k in 1:2) { m[i, k] <- a + i }
+      u[i] ~ dnorm(m[i, z[i] + 1], 1) y[i] ~ dnorm(u[i], 1) } }"""
     fit = Model(text).sample({"y": [2, 3, None]}, seed=1, ess=4000)
     np.testing.assert_allclose(fit["u"].mean((0, 1)), [1.75, 2.75, 3.5], atol=0.08)
 

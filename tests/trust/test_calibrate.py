@@ -19,7 +19,8 @@ PLANS = {
     "effects": "s ~ dunif(0.2, 2) m ~ dnorm(0, 1)"
     " for (i in 1:6) { b[i] ~ dnorm(m, pow(s, -2)) y[i] ~ dbin(ilogit(b[i]), 5) }",
     "volatility": "r ~ dbeta(4, 2) t ~ dgamma(6, 2) h[1] ~ dnorm(0, 1)"
-    " for (i in 2:6) { h[i] ~ dnorm(r * h[i - 1], t) } for (i in 1:6) { y[i] ~ dnorm(0, exp(-h[i])) }",
+    " for (i in 2:6) { h[i] ~ dnorm(r * h[i - 1], t) }"
+    " for (i in 1:6) { y[i] ~ dnorm(0, exp(-h[i])) }",
     "mixture": "p ~ dbeta(2, 2) m[1] ~ dnorm(-1, 2) m[2] ~ dnorm(1, 2)"
     " for (i in 1:6) { z[i] ~ dbern(p) y[i] ~ dnorm(m[z[i] + 1], 1) }",
     "censoring": "a ~ dgamma(6, 4) r ~ dgamma(3, 3)"

@@ -3,16 +3,17 @@
 from collections import Counter
 
 import pytest
-
-from ppl.plan import Choices
 from trust import agreement, properties
 from trust.generator import generate
 from trust.rewrites import REWRITES
 
+from ppl.plan import Choices
+
 RUNS = [{"sampler": sampler} for sampler in ("auto", "gibbs", "metropolis")]
+pytestmark = pytest.mark.usefixtures("eager_rules")
 
 
-def interpreted(seed, period=len(REWRITES)):
+def interpreted(seed, period):
     """Each model of a period gets another rewrite, while they last."""
     case = generate(seed)
     try:
@@ -36,7 +37,7 @@ def sampled(seed):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_uncompiled_code_agrees_with_the_reference(seed):
-    assert interpreted(seed)["density"] >= 2
+    assert interpreted(seed, len(REWRITES))["density"] >= 2
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,13 +1,16 @@
-"""Each kernel and each rule must keep the joint distribution, or the posterior, that it is given."""
+"""Each kernel and each rule must keep the joint distribution, or the posterior."""
+
+from collections import Counter
 
 import numpy as np
 import pytest
+from scipy import special, stats
+from trust import agreement
+from trust.reference import Reference
 
 from ppl import Model
 from ppl.plan import Choices
 from ppl.plan.choices import RULES
-from trust import agreement
-from trust.reference import Reference
 
 FIXED = {"Q": [[2, 0.5], [0.5, 1]], "a": [1, 2, 1.5], "x": [-1, 0.2, 0.7, 1], "g": [1, 1, 2, 3]}
 EACH = "for (i in 1:4) {{ {} }}".format
@@ -21,6 +24,8 @@ BOUNDED = "s ~ dgamma(3, 3) u ~ dunif(-s, 1) p ~ dbeta(2, 2) y ~ dnorm(u, s + p)
 SERIES = "r ~ dunif(0, 1) t ~ dgamma(4, 2) h[1] ~ dnorm(0, 1) "
 SERIES += "for (i in 2:4) { h[i] ~ dnorm(r * h[i - 1], t) } "
 COUNTS = SERIES + EACH("y[i] ~ dpois(exp(h[i]))")
+SURVIVAL = "s ~ dbeta(3, 2) p ~ dbeta(2, 2) z[1] ~ dbern(s) " + EACH("y[i] ~ dbern(z[i] * p)")
+SURVIVAL += "for (i in 2:4) { z[i] ~ dbern(z[i - 1] * s) }"
 REALS, WHOLES = [0.8, 1.9, 1.1, 0.2], [0, 3, 1, 4]
 
 #: A model with no data, the method that it must use, and the options that make it do so.
@@ -70,6 +75,17 @@ USES = [
     ("interweave", GROUPS + EACH("y[i] ~ dnorm(b[g[i]], 0.1)"), {"y": REALS}, {}),
     ("shift", GROUPS + "c ~ dnorm(1, 1) " + EACH("y[i] ~ dnorm(c + b[g[i]], 2)"), {"y": REALS}, {}),
     ("sums", SPREAD + EACH("y[i] ~ dnorm(m * x[i], t * g[1])"), {"y": REALS}, {}),
+    ("forced", SURVIVAL, {"y": [0, 1, 0, 0]}, {}),
+    ("sum-out", LABELS, {"y": REALS}, {}),
+    ("sum-out", SURVIVAL, {"y": [0, 0, 0, 0]}, {"sampler": "nuts"}),
+    ("merge", SPREAD + EACH("y[i] ~ dlogis(m, t)"), {"y": [1, 2, 1, 1]}, {}),
+    ("noncentre", GROUPS + EACH("y[i] ~ dt(b[g[i]], 1, 4)"), {"y": REALS}, {"sampler": "nuts"}),
+    (
+        "collapse",
+        SPREAD + "b ~ dnorm(1, 1) k ~ dcat(a[]) " + EACH("y[i] ~ dnorm(m + b * step(i - k), t)"),
+        {"y": REALS},
+        {},
+    ),
     ("eis", COUNTS, {"y": WHOLES}, {}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_draws": 3}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_regressions": 1}),
@@ -95,7 +111,7 @@ def test_a_kernel_keeps_the_joint_distribution(name):
 
 
 @pytest.mark.parametrize("use", USES, ids=lambda use: "-".join([use[0], *use[3]]))
-def test_a_rule_keeps_the_posterior(use):
+def test_a_rule_keeps_the_posterior(use, eager_rules):
     rule, statements, data, options = use
     plain = {"sampler": options.get("sampler", "auto"), "without": rule}
     assert plan(statements, data, options) != plan(statements, data, plain)
@@ -104,7 +120,25 @@ def test_a_rule_keeps_the_posterior(use):
 
 
 def test_every_rule_is_tested():
-    assert {rule for rule, *_ in USES} == set(RULES)
+    assert {rule for rule, *_ in USES} | {"quadrature"} == set(RULES)
+
+
+def test_quadrature_keeps_the_posterior():
+    """Its effects are too many for importance sampling, so the standard is a fine grid."""
+    model = Model("""model { m ~ dnorm(0, 1) s ~ dunif(0.3, 1.5) for (i in 1:120) {
+      b[i] ~ dnorm(m + x[i], pow(s, -2)) y[i] ~ dbin(ilogit(b[i]), 3) } }""")
+    data = {"y": np.tile([0, 1, 1, 2, 3, 3, 2, 0, 3, 2], 12), "x": np.tile([0, 0, 1], 40)}
+    assert "quadrature" in model.explain(data, monitor="m,s")
+    m, s, z = np.ogrid[-1.5:1.5:60j, 0.31:1.49:60j, -7:7:71j]
+    log_density = stats.norm.logpdf(m[..., 0])
+    for (y, x), count in Counter(zip(*data.values(), strict=True)).items():
+        chances = stats.binom.pmf(y, 3, special.expit(m + x + s * z))
+        log_density = log_density + count * np.log(chances @ stats.norm.pdf(z.ravel()))
+    weights, fit = special.softmax(log_density), model.sample(data, monitor="m,s", seed=1, ess=8000)
+    for name, grid in (("m", m[..., 0]), ("s", s[..., 0])):
+        mean = (weights * grid).sum()
+        scores = (fit[name] - mean) / np.sqrt((weights * (grid - mean) ** 2).sum())
+        np.testing.assert_allclose([scores.mean(), scores.std()], [0, 1], atol=0.04)
 
 
 def test_eis_is_exact_for_a_gaussian_series():
