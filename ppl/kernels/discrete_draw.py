@@ -22,3 +22,16 @@ def draw_states(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
             passed += 1 if reached <= level else 0
         v[cells[r]] = least[r] + passed
     return 0.0
+
+
+@kernel
+def draw_positions(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    """Draw from histograms of a[4] unit bins. Each row has a total, a first bin and a cell."""
+    totals, starts, cells = ints(a[1]), ints(a[2]), ints(a[3])
+    for r in range(first, last):
+        level, heights, k = standard_uniform(rng) * v[totals[r]], at(v, starts[r]), 0
+        while k < a[4] - 1 and level >= heights[k]:
+            level -= heights[k]
+            k += 1
+        v[cells[r]] = k + standard_uniform(rng)
+    return 0.0

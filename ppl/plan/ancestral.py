@@ -1,4 +1,4 @@
-"""Computing cells from their parents, in order: forward draws, derived nodes and starting values."""
+"""Computing cells from their parents: forward draws, derived nodes and starting values."""
 
 from __future__ import annotations
 
@@ -23,11 +23,15 @@ def ancestral_runs(
     sources: Sequence[Latent],
     value_of: Callable[[Nodes], Expr],
 ) -> list[Run]:
-    """Runs that set the wanted cells. `value_of` gives every cell of the nodes of a source."""
+    """Runs that set the wanted cells. `value_of` gives every cell of the nodes of a source.
+
+    A source that a rule has summed out is drawn from its posterior instead, by that rule's plates.
+    """
     resolver, memory = target.graph.resolver, target.memory
     plates: dict[Definition, None] = {}
     waiting, pending = list(sources), [wanted]
     overridden = join([latent.cells.items for latent in sources])
+    draws = {removed.latent: removed.draws for removed in target.removed if removed.draws}
     while pending:
         found = [plate for plate in resolver.needed_by(pending, overridden) if plate not in plates]
         is_read = memory.mask(*pending, *(cells for plate in found for cells in cells_read(plate)))
@@ -35,7 +39,12 @@ def ancestral_runs(
         pending = []
         for latent in [latent for latent in waiting if is_read[latent.cells.items].any()]:
             waiting.remove(latent)
-            for plate in resolver.stored(_plate(latent, value_of(latent.nodes))):
+            made: Sequence[Definition]
+            if latent in draws:
+                made = [*target.own, *draws[latent]()]
+            else:
+                made = resolver.stored(_plate(latent, value_of(latent.nodes)))
+            for plate in made:
                 plates[plate] = None
                 pending += cells_read(plate)
     dependence = Dependence(list(plates), memory)

@@ -9,7 +9,17 @@ from ppl.errors import OptionError, did_you_mean
 #: The rules of `gibbs`, then those that only the other samplers add.
 GIBBS_RULES = ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate")
 REDUCTIONS = ("forced", "sum-out", "quadrature", "merge")
-RULES = (*GIBBS_RULES, *REDUCTIONS, "nuts", "eis", "noncentre", "interweave", "collapse", "shift", "sums")
+RULES = (
+    *GIBBS_RULES,
+    *REDUCTIONS,
+    "nuts",
+    "eis",
+    "noncentre",
+    "interweave",
+    "collapse",
+    "shift",
+    "sums",
+)
 
 _RULES_OF = {
     "auto": RULES,

@@ -1,0 +1,221 @@
+"""Independent normal effects, most of which repeat another's data, are integrated out.
+
+With x ~ N(m, 1 / p), the density g(x) of an effect's children has the mean
+sum_k w_k g(m + z_k / sqrt(p)), by the Gauss-Hermite rule (z, w). The nodes follow the prior, so
+effects share their terms. The rule is the smallest that agrees with one of twice its size at the
+mode of the other unknowns and far out in their tails, and the chains go on comparing the two.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ppl.expr.nodes import ZERO, Cell, Data
+from ppl.expr.ragged import Ragged
+from ppl.expr.simplify import op
+from ppl.expr.walk import take
+from ppl.graph.plates import Applied, Definition, Factor, Stored
+from ppl.jit import Routine, Schedule
+from ppl.kernels.discrete_draw import draw_positions
+from ppl.plan.ancestral import ancestral_runs
+from ppl.plan.discrete_rows import rows_other_than, store, without_idle_plates
+from ppl.plan.discrete_sums import Forest
+from ppl.plan.discrete_tables import Tables, Terms
+from ppl.plan.hamiltonian import Unconstrained
+from ppl.plan.hamiltonian.mode import find_bulk, laplace_factor
+from ppl.plan.rules.nuts import density_of
+from ppl.plan.rules.sum_out import neighbours, stopped
+from ppl.plan.target import Latent, Removed, Target, cells_of
+from ppl.plan.transforms import sum_of, transform
+from ppl.plan.update import StandsAside
+
+LEAST_EFFECTS, MOST_OTHERS = 100, 40
+LEAST_SHARING = 8  # effects for each distinct one, below which EIS is quicker
+SIZES = (16, 24, 32, 48)
+EXTREME = 4.0  # standard deviations from the mode
+TOLERANCE, LATER_TOLERANCE = 1e-6, 1e-3  # on the whole log density
+BINS, REACH = 512, 8.0  # of the histogram that effects are drawn back from, in prior sds
+
+
+def integrate_effects(target: Target, wanted: np.ndarray) -> Target:
+    latent = max(target.latents, key=len, default=None)
+    if latent is None or len(latent) < LEAST_EFFECTS or not _is_normal(latent):
+        return target
+    try:
+        return _integrated(target, latent, wanted)
+    except StandsAside as obstacle:
+        return stopped(target, [latent], "quadrature", obstacle)
+
+
+def _is_normal(latent: Latent) -> bool:
+    is_dnorm = latent.nodes.law.distribution.name == "dnorm"
+    return is_dnorm and latent.is_unconstrained and latent.nodes.statement.bounds is None
+
+
+def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
+    cells, memory = latent.cells.items, target.memory
+    rest = [other for other in target.latents if other is not latent]
+    if not 0 < len(cells_of(rest)) <= MOST_OTHERS or target.own or any(x.is_discrete for x in rest):
+        raise StandsAside
+    children = np.setdiff1d(target.subjects[target.factors_below(cells)], cells)
+    if not (children.size and memory.known[children].all() and memory.whole[children].all()):
+        raise StandsAside  # continuous data do not repeat
+    below = target.dependence.below_each(latent.cells).items
+    if len(np.unique(below)) < len(below):
+        raise StandsAside
+    neighbours(target, cells)
+    effects = _Effects(target, latent)
+    if _is_needed(target, wanted, cells):
+        raise StandsAside("it is needed at every draw")
+    marginal = cache(effects.marginal)
+    states = _extremes(marginal(SIZES[1]))
+    for size in SIZES:
+        gap = _Gap(marginal(size), marginal(2 * size))
+        if all(gap(state) < TOLERANCE for state in states):
+            break
+    else:
+        raise StandsAside(f"{SIZES[-1]} points do not give the integral to within {TOLERANCE:g}")
+
+    def check(v: np.ndarray) -> str | None:
+        doubt = (
+            f"the integral over {latent.name} is inexact in a chain; switch off the rule quadrature"
+        )
+        return None if gap(v[gap.cells]) < LATER_TOLERANCE else doubt
+
+    how = (
+        f"integrated out by {size}-point quadrature, with {len(effects.first):,} distinct integrals"
+    )
+    removed = Removed(latent, "quadrature", how, cache(effects.draws))
+    return replace(
+        marginal(size), removed=[*target.removed, removed], checks=[*target.checks, check]
+    )
+
+
+def _is_needed(target: Target, wanted: np.ndarray, cells: np.ndarray) -> bool:
+    """Whether the wanted cells are among these, or are computed or drawn forward from them."""
+    dependence = target.graph.dependence
+    made = dependence.outputs.take(dependence.making(wanted)).items
+    is_deviance = wanted >= dependence.extent  # it is defined after the graph
+    return bool(is_deviance.any() or np.isin(cells, made).any())
+
+
+class _Effects:
+    """The effects, of which those in `first` stand for all that have the same prior and data."""
+
+    def __init__(self, target: Target, latent: Latent) -> None:
+        self.latent, self.cells, self.span = latent, latent.cells.items, latent.nodes.span
+        mean, precision = (
+            target.graph.resolver.whole(take(arg.flat(), latent.rows), len(latent))
+            for arg in latent.nodes.law.args
+        )
+        self.mean, self.sd = mean, 1 / op("sqrt", precision)
+        is_effect = target.memory.mask(self.cells)
+        kept = (factor.take(np.flatnonzero(~is_effect[factor.nodes])) for factor in target.factors)
+        self.target = replace(target, factors=[factor for factor in kept if factor.size])
+        self.first = np.arange(len(latent))
+        twin = self._forest(np.array([-1.0, 0.5]), np.zeros(2), []).twin
+        self.first, self.which, self.repeats = np.unique(
+            twin, return_inverse=True, return_counts=True
+        )
+        if len(self.first) * LEAST_SHARING > len(latent):
+            raise StandsAside("few of its cells have the same data, so EIS is quicker")
+
+    def _forest(self, z: np.ndarray, log_weights: np.ndarray, plates: list[Definition]) -> Forest:
+        """The sums over the points z, for the effects in `first`."""
+        memory, count = self.target.memory, len(self.first)
+        rows, states = np.repeat(self.first, len(z)), np.arange(count * len(z))
+        x = take(self.mean, rows) + take(self.sd, rows) * Data(np.tile(z, count))
+        points = Ragged(np.full(count, len(z)), store(x, len(rows), self.span, memory, plates))
+        tables = Tables(self.target, self.cells[self.first], points)
+        prior = Terms(
+            Factor(self.cells[rows], ZERO, self.span), np.tile(log_weights, count), states, None
+        )
+        forest = Forest(tables, [prior, *tables.terms()], self.span)
+        plates += tables.copier.plates
+        return forest
+
+    def marginal(self, size: int) -> Target:
+        target = self.target
+        plates: list[Definition] = []
+        z, weights = np.polynomial.hermite_e.hermegauss(size)
+        factor = (forest := self._forest(z, np.log(weights), plates)).factor(self.repeats)
+        others = rows_other_than(target, target.factors_below(self.cells))
+        return without_idle_plates(
+            replace(
+                target,
+                latents=[latent for latent in target.latents if latent is not self.latent],
+                factors=[*others, factor],
+                own=[*plates, *forest.plates],
+            )
+        )
+
+    def draws(self) -> list[Definition]:
+        memory, width, count = self.target.memory, 2 * REACH / BINS, len(self.first)
+        plates: list[Definition] = []
+        z = (np.arange(BINS) + 0.5) * width - REACH
+        heights = self._forest(z, -0.5 * z**2, plates).weights(plates)
+        bins, totals = memory.allocate(count * BINS), memory.allocate(count)
+        positions = memory.allocate(len(self.cells))
+        shapes = (
+            Ragged.singles(totals[self.which]),
+            bins[::BINS][self.which],
+            Ragged.singles(positions),
+        )
+        x = self.mean + self.sd * (Cell(positions) * width - REACH)
+        return [
+            *plates,
+            Stored(bins, Cell(heights.items), self.span),
+            Stored(totals, sum_of(heights.counts, Cell(bins)), self.span),
+            _Histograms("random_category", *shapes, 0, self.span),
+            Stored(self.cells, x, self.span),
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Histograms(Applied):
+    """Each row reads the total of a histogram, whose first bin's address is in `sizes`."""
+
+    def routine(self) -> Routine:
+        return Routine(draw_positions, self.inputs.items, self.sizes, self.cells, BINS)
+
+
+class _Gap:
+    """How far the log densities of two targets differ, at given values of their unknowns."""
+
+    def __init__(self, *targets: Target) -> None:
+        self.memory, self.cells = targets[0].memory, cells_of(targets[0].latents)
+        self._densities = [Schedule([*t.refresh_all(), *t.log_density()]) for t in targets]
+
+    def __call__(self, values: np.ndarray) -> float:
+        v = self.memory.initial()
+        v[self.cells] = values
+        one, other = (density(v, None) for density in self._densities)
+        return abs(one - other) if np.isfinite(one) or np.isfinite(other) else 0.0
+
+
+@np.errstate(all="ignore")
+def _extremes(target: Target) -> list[np.ndarray]:
+    """The values of the unknowns at the mode, and where each is far from it on either side."""
+    memory, rng = target.memory, np.random.default_rng(0)
+    density = density_of(target, [transform(target, x) for x in target.latents], alone=True)
+    cells, jitter = cells_of(target.latents), Cell(memory.allocate(1))
+    start = Schedule(ancestral_runs(target, cells, target.latents, lambda n: n.start(jitter)))
+    v = memory.initial()
+    v[jitter.addresses] = 0.0
+    start(v, rng)
+    objective = Unconstrained(density, v, rng)
+    q = objective.enter()
+    if not objective(q)[0] > -np.inf:
+        raise StandsAside("the centre of the priors is not a valid point to check it from")
+    bulk = find_bulk(objective, q, density.bounded, rng)
+    factor = laplace_factor(objective, bulk)
+    covariance = factor @ factor.T
+    steps = EXTREME * covariance / np.sqrt(covariance.diagonal())[:, None]
+    states = []
+    for step in (0 * q, *steps, *-steps):
+        objective.leave(bulk.q + step)
+        states.append(v[cells])
+    return states

@@ -1,0 +1,144 @@
+"""Finite latents that are independent, or form chains or trees, are summed out of the density.
+
+The continuous nodes that remain are then moved together by a gradient method, so the rule keeps
+Gibbs wherever their marginal may be rough or have several modes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ppl.expr.evaluate import evaluate
+from ppl.expr.ragged import join, split_by, starts_of
+from ppl.graph.dependence import Dependence
+from ppl.graph.plates import Definition, Factor
+from ppl.plan.discrete_rows import rows_other_than, with_stored_rows_shared, without_idle_plates
+from ppl.plan.discrete_sums import Forest
+from ppl.plan.discrete_tables import MOST_VALUES, Tables, Terms, is_finite
+from ppl.plan.gradient import rough_cells
+from ppl.plan.smooth import components
+from ppl.plan.target import Latent, Removed, Target, cells_of
+from ppl.plan.update import StandsAside
+
+LEAST_LATENTS = 12
+LATENTS_EACH, LABELS_EACH = 2, 50  # for each continuous unknown beside them
+PROBE = 0.618  # a value of every unknown, at which the priors of components are compared
+
+
+def sum_out(target: Target) -> Target:
+    if not any(latent.is_discrete for latent in target.latents):
+        return target
+    for members in list(components(target)):
+        latents = [latent for latent in members if latent.is_discrete]
+        try:
+            target = _summed(target, latents) if latents else target
+        except StandsAside as obstacle:
+            target = stopped(target, latents, "sum-out", obstacle)
+    return target
+
+
+def stopped(target: Target, latents: Sequence[Latent], rule: str, obstacle: StandsAside) -> Target:
+    """Note why a rule stands aside, if it gives a reason."""
+    for latent in latents if obstacle.args else ():
+        target.obstacles.setdefault(latent, {})[rule] = str(obstacle)
+    return target
+
+
+def neighbours(target: Target, cells: np.ndarray) -> np.ndarray:
+    """The other unknown cells that the rows below some latents depend on.
+
+    Raises StandsAside unless those rows, with the latents gone, suit a gradient method.
+    """
+    memory, dependence, rows = target.memory, target.dependence, target.factors_below(cells)
+    if any(plate.cut for plate in target.stored):
+        raise StandsAside("the model has a cut")
+    is_other = memory.mask(cells_of(target.latents)) & ~memory.mask(cells)
+    subjects = target.subjects[rows]
+    if (children := subjects[is_other[subjects]]).size:
+        name = memory.describe(children)
+        raise StandsAside(f"it is a parent of {name}, whose marginal may have several modes")
+    others = np.flatnonzero(is_other & _read_by(dependence, rows))
+    if (rough := others[rough_cells(target)[others]]).size:
+        raise StandsAside(f"the log density jumps in {memory.describe(rough)}")
+    return others
+
+
+def _read_by(dependence: Dependence[Definition | Factor], instances: np.ndarray) -> np.ndarray:
+    return dependence.memory.mask(dependence.inputs.take(dependence.ancestors(instances)).items)
+
+
+def _summed(target: Target, latents: Sequence[Latent]) -> Target:
+    cells, memory = cells_of(latents), target.memory
+    if len(cells) < LEAST_LATENTS:
+        raise StandsAside
+    for latent in latents:
+        if not is_finite(latent):
+            raise StandsAside(
+                f"{latent.name} is not a single number with {MOST_VALUES} values at most"
+            )
+    others = neighbours(target, cells)
+    if len(cells) < LATENTS_EACH * len(others):
+        raise StandsAside(f"{len(others):,} continuous unknowns would then have to move together")
+    target = with_stored_rows_shared(target)
+    tables = Tables.of(target, latents)
+    terms = list(tables.terms())
+    forest = Forest(tables, terms, latents[0].nodes.span)
+    _check_labels(tables, terms, others)
+    factor = forest.factor()
+    kind = "by recursion along its chains" if forest.has_parent.any() else "cell by cell"
+    how = f"summed out {kind}, and drawn back when monitored"
+    draws = cache(lambda: forest.draws(tables.cells, memory.lower[tables.cells]))
+    return without_idle_plates(
+        replace(
+            target,
+            latents=[latent for latent in target.latents if latent not in latents],
+            factors=[*rows_other_than(target, tables.instances), factor],
+            own=[*target.own, *tables.copier.plates, *forest.plates],
+            removed=[*target.removed, *(Removed(x, "sum-out", how, draws) for x in latents)],
+        )
+    )
+
+
+def _check_labels(tables: Tables, terms: Sequence[Terms], others: np.ndarray) -> None:
+    """Keep Gibbs for a mixture whose components may swap or empty: its marginal has many modes.
+
+    Data that bear on a component's parameters, and on no label, hold the component in place.
+    """
+    target, memory = tables.target, tables.target.memory
+    own_cells = _component_cells(tables, terms, others)
+    if len(own_cells) < 2:
+        return
+    state = np.where(memory.known, memory.values, PROBE)
+    marks, is_held = [], True
+    for cells in own_cells:
+        rows = np.setdiff1d(target.factors_below(cells), tables.instances)
+        is_held &= bool(memory.known[target.subjects[rows]].any())
+        marks.append(sum(evaluate(f.expr, f.size, state).sum() for f in target.factors_at(rows)))
+    if is_held:
+        return
+    if not (np.isfinite(marks).all() and (np.diff(np.sort(marks)) > 1e-9).all()):
+        raise StandsAside("no prior tells its components apart, so their labels may switch")
+    if len(tables.cells) < LABELS_EACH * len(others):
+        raise StandsAside("its components have few observations each, and may swap or empty")
+
+
+def _component_cells(
+    tables: Tables, terms: Sequence[Terms], others: np.ndarray
+) -> list[np.ndarray]:
+    """For each value that has any, the unknowns that the data read at that value alone."""
+    target, memory = tables.target, tables.target.memory
+    plates = [*target.stored, *tables.copier.plates]
+    dependence = Dependence([*plates, *(one.factor for one in terms)], memory)
+    states = join([one.later for one in terms])
+    counts = np.concatenate([memory.known[t.factor.nodes] & np.isnan(t.constants) for t in terms])
+    rows = np.flatnonzero(counts)
+    values = (states - starts_of(tables.widths)[tables.latent_of[states]])[rows]
+    first = dependence.first[len(plates)]
+    read = np.array(
+        [_read_by(dependence, first + rows[some])[others] for _, some in split_by(values)]
+    )
+    return [others[alone] for mine in read if (alone := mine & (read.sum(axis=0) == 1)).any()]

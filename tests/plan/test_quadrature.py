@@ -1,0 +1,60 @@
+"""Integrated effects, against a fine grid."""
+
+import numpy as np
+import pytest
+from plan.reducing import Reduced
+from scipy import stats
+from scipy.special import expit
+
+TEXT = """m ~ dnorm(0, 1)  s ~ dunif(0, 20)
+    for (i in 1:N) { x[i] ~ dnorm(m, 1 / s^2)  y[i] ~ dbin(ilogit(x[i]), n) }"""
+COUNTS = np.array([90, 220, 290, 260, 140])
+DATA = {"N": 1000, "n": 4, "y": np.repeat(np.arange(5), COUNTS)}
+POINTS = {"m": 0.1, "s": 0.7}, {"m": 0.2, "s": 0.85}
+GRID = np.linspace(-10, 10, 4001)
+
+
+def joint(m, s):
+    """The density of each outcome and each x of the grid."""
+    return stats.norm.pdf(GRID, m, s) * stats.binom.pmf(np.arange(5)[:, None], 4, expit(GRID))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Reduced(TEXT, DATA)
+
+
+def test_the_density_matches_a_fine_grid(model):
+    assert "quadrature" in model.rules
+    exact = [COUNTS @ np.log(joint(**p).sum(axis=1)) - p["m"] ** 2 / 2 for p in POINTS]
+    gain = np.diff([model.log_density(p) for p in POINTS])
+    assert gain == pytest.approx(np.diff(exact), abs=2e-6)
+
+
+def test_each_effect_is_drawn_back_from_its_own_posterior(model):
+    draws = model.drawn_back(POINTS[1], model.cells("x"), 40)
+    for outcome, density in enumerate(joint(**POINTS[1])):
+        cdf = (density.cumsum() - density / 2) / density.sum()
+        levels = np.interp(draws[:, DATA["y"] == outcome].ravel(), GRID, cdf)
+        assert stats.kstest(levels, "uniform").pvalue > 1e-3
+
+
+def test_a_chain_that_leaves_the_checked_region_is_doubted(model):
+    (check,) = model.target.checks
+    assert check(model.state(POINTS[0])) is None
+    assert "inexact" in check(model.state({"m": 0, "s": 15}))
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "text", "data", "wanted"),
+    [
+        ("do not give the integral", TEXT, DATA | {"n": 400, "y": 90 * DATA["y"] + 20}, []),
+        ("EIS is quicker", TEXT.replace("(x[i])", "(x[i] + i / N)"), DATA, []),
+        ("needed at every draw", TEXT + " top <- max(x)", DATA, ["top"]),
+        ("needed at every draw", TEXT + " new ~ dnorm(x[1], 1)", DATA, ["new"]),
+        ("jumps in m", TEXT.replace("(x[i])", "(x[i] + step(m))"), DATA, []),
+    ],
+)
+def test_a_near_miss_keeps_its_effects_and_says_why(obstacle, text, data, wanted):
+    reduced = Reduced(text, data, wanted=wanted)
+    assert "quadrature" not in reduced.rules and obstacle in reduced.obstacles
