@@ -141,7 +141,7 @@ class Resolver:
                     for _, rows in split_by(pattern)
                 ]
         single = {site: int(s.flat[0]) for site, s in sources.items() if not np.ptp(s)}
-        return [(np.arange(size), self._inline(expr, single, place))]
+        return [(np.arange(size), self._inline(expr, size, single, place))]
 
     def _sources(self, expr: Expr, size: int, place: _Place) -> dict[Expr, np.ndarray]:
         """For each reference and row, the piece to inline there, or -1."""
@@ -165,15 +165,17 @@ class Resolver:
                     sources[site] = np.where(sources[site] == k, -1, sources[site])
         return sources
 
-    def _inline(self, expr: Expr, sources: dict[Expr, int], place: _Place) -> Expr:
+    def _inline(self, expr: Expr, size: int, sources: dict[Expr, int], place: _Place) -> Expr:
         @memoised
         def visit(node: Expr) -> Expr:
             match node:
                 case Cell(addresses) if sources.get(node, -1) >= 0:
                     piece = self.pieces[sources[node]]
                     assert isinstance(piece, Stored)
-                    rows = self._row[addresses]
-                    return self._known_as_data(take(piece.expr, rows if rows.ndim else rows[None]))
+                    row = take(piece.expr, np.atleast_1d(self._row[addresses]))
+                    if not addresses.ndim:  # a random index keeps its rows, even if they are alike
+                        row = take(row, np.zeros(size, np.int64))
+                    return self._known_as_data(row)
                 case Cell(addresses) if self.memory.known[addresses].all():
                     return Data(self.memory.values[addresses])
                 case Loop(combine, body):

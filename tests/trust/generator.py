@@ -165,6 +165,7 @@ CLASSICS = [
     "dnorm(0, exp(-$series))",
     "dnorm($real + $real * $x, $positive)",
     "dnorm($chosen, $Positive)",
+    "dnorm($common, $Positive)",
     "dnorm($real + $grouped, $Positive)",
     "dnorm($real * $x + $grouped, $positive)",
     "dpois(exp(0.4 * ($real + $grouped)))",
@@ -488,6 +489,12 @@ class Author:
         name, counter = self.fresh("m"), next(iter(context))
         self.add((context[counter], axis), f"{name}[i, j]", "<-", "$Real + $real * $x")
         return f"{name}[{counter}, {self.latent(f'label {axis}', context, 'dcat($simplex)')}]"
+
+    def common(self, context, axis):
+        """One random choice that all the rows share."""
+        name, means = self.fresh("m"), self.variable("real", (axis,))[0]
+        self.add((), name, "<-", f"{means}[$label] + $Real", axis=axis)
+        return name
 
     def alive(self, context, axis):
         step = self.chance.choice([None, "dbern($before * $Unit)"])

@@ -48,10 +48,11 @@ def name_subexpression(lines, chance):
     if not marked:
         return lines, {}
     line, part = chance.choice(marked)
-    name = f"named[{', '.join(loop[0] for loop in line.loops)}]" if line.loops else "named"
+    loops = line.loops if re.search(r"\b[ij]\b", part) else ()
+    name = f"named[{', '.join(loop[0] for loop in loops)}]" if loops else "named"
     parts = [
         replace(line, right=line.right.replace(part, name)),
-        Line(line.loops, name, "<-", part),
+        Line(loops, name, "<-", part),
     ]
     return [new for old in lines for new in (parts if old is line else [old])], {}
 

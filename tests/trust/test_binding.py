@@ -80,3 +80,10 @@ def test_a_random_index_serves_rows_that_leave_the_chain():
 def test_a_comparison_does_not_hide_an_index_outside_its_array(chance, possible):
     text = f"model {{ k ~ dbin(0.5, 3) y ~ dbern({chance}) }}"
     assert set(Model(text).sample({"y": 0, "p": [0.2, 0.3]}, seed=1)["k"].flat) == possible
+
+
+def test_one_random_choice_serves_many_rows():
+    text = """model { k ~ dcat(c(1, 1)) m[1] ~ dnorm(0, 1) m[2] ~ dnorm(0, 1) v <- m[k]
+      for (i in 1:3) { y[i] ~ dnorm(v, 1) } }"""
+    v = Model(text).sample({"y": [1, 2, 3]}, seed=1, ess=4000)["v"]
+    np.testing.assert_allclose([v.mean(), v.std()], [1.5, 0.5], atol=0.03)
