@@ -23,21 +23,21 @@ def eager_rules(monkeypatch):
 @pytest.fixture
 def tally(request, capsys):
     """Adds up and prints what `check(seed)` counts, over the seeds."""
+    counts, failures = Counter(), []
 
     def over(seeds, check):
-        counts, failures = Counter(), []
         for seed in seeds:
             try:
-                counts += check(seed)
+                counts.update(check(seed))
             except Exception as error:
-                failures.append(
-                    f"seed {seed}: {''.join(traceback.format_exception(error, limit=-3))}"
-                )
-        with capsys.disabled():
-            print(f"\n{request.node.name}: {len(failures)} failures")
-            print("".join(f"  {count:9,} {what}\n" for what, count in sorted(counts.items())))
-        if failures:
-            pytest.fail("\n".join(failures), pytrace=False)
+                trace = "".join(traceback.format_exception(error, limit=-3))
+                failures.append(seed)
+                with capsys.disabled():
+                    print(f"\nseed {seed}: {trace}", flush=True)
+        assert not failures
         return counts
 
-    return over
+    yield over
+    with capsys.disabled():  # also after Ctrl-C
+        print(f"\n{request.node.name}: {len(failures)} failures")
+        print("".join(f"  {count:9,} {what}\n" for what, count in sorted(counts.items())))
