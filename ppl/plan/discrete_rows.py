@@ -11,6 +11,7 @@ from ppl.codegen.joint import Joint
 from ppl.errors import Span
 from ppl.expr.bounds import Bounds
 from ppl.expr.nodes import (
+    COSTLY,
     VARIES,
     Cell,
     Constant,
@@ -229,7 +230,27 @@ class Copier:
         dependence = target.dependence
         below = dependence.below(cells)
         stored = dependence.outputs.take(below[below < target.first_factor]).items
-        self._is_stored, self._changes = self.memory.mask(stored), self.memory.mask(cells, stored)
+        self._cells, self._stored = cells, stored
+        self._mark()
+
+    def _mark(self) -> None:
+        self._is_stored = self.memory.mask(self._stored)
+        self._changes = self.memory.mask(self._cells, self._stored)
+
+    def hoisted(self, factor: Factor) -> Factor:
+        """Store the costly parts that every copy would repeat."""
+
+        @memoised
+        def visit(node: Expr) -> Expr:
+            if not (node.has(COSTLY) and node.has(VARIES)):
+                return node
+            if touches(node, self._changes):
+                return rebuild(node, [visit(arg) for arg in node.args])
+            return Cell(store(node, factor.size, factor.span, self.memory, self.plates))
+
+        factor = replace(factor, expr=visit(factor.expr))
+        self._mark()  # memory has grown
+        return factor
 
     def copy(self, expr: Expr, old: np.ndarray, new: np.ndarray, depth: int = 0) -> Expr:
         """Row r reads the cells new[:, r] for old[:, r]."""

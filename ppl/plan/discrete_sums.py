@@ -195,25 +195,50 @@ class Forest:
         if is_deep and is_wide:
             raise StandsAside(f"its chain is long, and has over {MOST_UNROLLED} states")
         sent = sent[np.argsort(height[self.sender[sent]], kind="stable")]
+        first = np.searchsorted(self.sender, np.arange(len(self.parent)))
+        source = np.arange(len(self.sender)) + (first[self.twin] - first)[self.sender]
+        heard = np.flatnonzero(
+            self.has_parent[self.sender] & self._is_first[self.parent[self.sender]]
+        )
+        varies = self._add_constant_messages(height[self.sender], heard, source)
+        sent, heard = sent[varies[sent]], heard[varies[source[heard]]]
         cells = np.full(len(self.sender), -1)
         cells[sent] = self.memory.allocate(len(sent))
-        first = np.searchsorted(self.sender, np.arange(len(self.parent)))
-        of_twin = cells[np.arange(len(cells)) + (first[self.twin] - first)[self.sender]]
-        is_heard = self.has_parent[self.sender] & self._is_first[self.parent[self.sender]]
-        heard = np.flatnonzero(is_heard & (of_twin >= 0))
-        self.constants[self.receiver[is_heard & (of_twin < 0)]] = -np.inf
         stored = [self._stored(part.factor, self.plates) for part in self.parts]
-        terms = join([*stored, of_twin[heard]])
+        terms = join([*stored, cells[source[heard]]])
         keys = join([*(part.keys for part in self.parts), self.receiver[heard]])
         subjects = [
             *(part.factor.nodes for part in self.parts),
             self.tables.cells[self.sender[heard]],
         ]
-        self.parts = [_Part(Factor(join(subjects), Cell(terms), self.span), keys)]
+        self.parts = (
+            [_Part(Factor(join(subjects), Cell(terms), self.span), keys)] if keys.size else []
+        )
         by_level = is_wide or (not is_deep and len(sent) >= WIDE_LEVEL * len(self.levels))
         for _, rows in split_by(height[self.sender[sent]] * by_level):
             value = self._log_sum(sent[rows], self.plates)
             self.plates.append(Stored(cells[sent[rows]], value, self.span))
+
+    def _add_constant_messages(
+        self, height: np.ndarray, heard: np.ndarray, source: np.ndarray
+    ) -> np.ndarray:
+        """Move the messages that no unknown affects into the constants, and mark the rest."""
+        key_varies, varies = np.zeros(len(self.constants), bool), self.summands.counts > 0
+        key_varies[join([part.keys for part in self.parts])] = True
+        values = np.full(len(varies), -np.inf)
+        for level, rows in split_by(height[heard]):
+            if level < MOST_LEVELS:
+                messages = np.unique(source[heard[rows]])
+                summands = self.summands.take(messages)
+                keys = np.array(
+                    [self.state[summands.items], len(self.tables.latent_of) + summands.items]
+                )
+                varies[messages] = summands.keep(key_varies[keys].any(axis=0)).counts > 0
+                np.logaddexp.at(values, messages[summands.owners], self.constants[keys].sum(axis=0))
+            receivers, is_sent = self.receiver[heard[rows]], varies[source[heard[rows]]]
+            key_varies[receivers[is_sent]] = True
+            np.add.at(self.constants, receivers[~is_sent], values[source[heard[rows]]][~is_sent])
+        return varies
 
     def _stored(self, factor: Factor, plates: list[Definition]) -> np.ndarray:
         return store(factor.expr, factor.size, factor.span, self.memory, plates)

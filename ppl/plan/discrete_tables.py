@@ -15,6 +15,7 @@ from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.update import StandsAside
 
 MOST_VALUES, MOST_TERMS = 32, 3_000_000
+FEW_VALUES = 9  # of a row, for which what they all share is not worth storing
 MOST_ROUNDS = 100  # of ruling values out; to stop sooner is only to rule out fewer
 
 
@@ -53,10 +54,12 @@ class Tables:
         self.read = readers.take(self.instances)
 
     @staticmethod
-    def of(target: Target, latents: Sequence[Latent]) -> Tables:
+    def of(target: Target, latents: Sequence[Latent], window: int = MOST_VALUES) -> Tables:
+        """A latent with more than MOST_VALUES values takes only its `window` least."""
         memory, cells, graph = target.memory, cells_of(latents), target.graph.dependence
         cells = cells[np.argsort(graph.rank[graph.writer[cells]], kind="stable")]
-        widths = (memory.upper[cells] - memory.lower[cells]).astype(np.int64) + 1
+        widths = memory.upper[cells] - memory.lower[cells] + 1
+        widths = np.where(widths > MOST_VALUES, np.minimum(widths, window), widths).astype(np.int64)
         owner, position = spread(widths)
         distinct, which = np.unique(memory.lower[cells][owner] + position, return_inverse=True)
         return Tables(target, cells, Ragged(widths, memory.constants(distinct)[which]))
@@ -78,7 +81,10 @@ class Tables:
             states = np.array([origin[later[rows]] + b, origin[earlier[rows]] + a][: 1 + is_pair])
             factor = dependence.plates[number]
             assert isinstance(factor, Factor)
-            tiled = _at_rows(factor, self.instances[rows] - dependence.first[number])
+            factor = factor.take(self.instances[small[part]] - dependence.first[number])
+            if sizes[small[part]].max() > FEW_VALUES:
+                factor = self.copier.hoisted(factor)
+            tiled = _at_rows(factor, owner)
             old, new = self.cells[self.latent_of[states]], self.values.items[states]
             expr, constants = fold(
                 self.copier.copy(tiled.expr, old, new), len(rows), self.target.memory

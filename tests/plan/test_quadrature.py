@@ -48,7 +48,7 @@ def test_a_chain_that_leaves_the_checked_region_is_doubted(model):
 @pytest.mark.parametrize(
     ("obstacle", "text", "data", "wanted"),
     [
-        ("do not give the integral", TEXT, DATA | {"n": 400, "y": 90 * DATA["y"] + 20}, []),
+        ("points do not give", TEXT, DATA | {"n": 400, "y": 90 * DATA["y"] + 20}, []),
         ("EIS is quicker", TEXT.replace("(x[i])", "(x[i] + i / N)"), DATA, []),
         ("needed at every draw", TEXT + " top <- max(x)", DATA, ["top"]),
         ("needed at every draw", TEXT + " new ~ dnorm(x[1], 1)", DATA, ["new"]),

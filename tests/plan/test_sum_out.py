@@ -194,3 +194,28 @@ def test_a_run_draws_back_what_it_monitors():
     for name, value in (("a", a), ("n", n), ("new", n)):
         row = summary[name]
         assert abs(row["mean"] - np.average(value, weights=weights)) < 4.5 * row["mcse"]
+
+
+COUNTS = "for (i in 1:60) { n[i] ~ dpois(10 * a)  for (j in 1:4) { y[i, j] ~ dbin(b, n[i]) } }"
+
+
+def test_unbounded_counts_are_summed_to_within_rounding():
+    rng, n = np.random.default_rng(1), np.arange(400)
+    y = rng.binomial(rng.poisson(4, (60, 1)), 0.6, (60, 4))
+
+    def joint(a, b):
+        return stats.poisson.pmf(n, 10 * a) * stats.binom.pmf(y[..., None], n, b).prod(axis=1)
+
+    summed, exact = Reduced(PRIORS + COUNTS, {"y": y}), [joint(**p).sum(axis=1) for p in POINTS]
+    gain = summed.log_density(POINTS[1]) - summed.log_density(POINTS[0])
+    assert gain == pytest.approx(np.log(exact[1] / exact[0]).sum(), abs=1e-6)
+    means = joint(**POINTS[0]) @ n / exact[0]
+    errors = np.sqrt((joint(**POINTS[0]) @ n**2 / exact[0] - means**2) / 1000)
+    draws = summed.drawn_back(POINTS[0], summed.cells("n"), 1000)
+    assert (np.abs(draws.mean(axis=0) - means) < 4.5 * errors).all()
+
+
+def test_counts_that_the_data_do_not_bound_stay_in_the_chain():
+    y = np.random.default_rng(1).poisson(3, (60, 4))
+    model = Reduced(PRIORS + COUNTS.replace("10 * a", "1000 * a"), {"y": y})
+    assert "sum-out" not in model.rules and "points do not give" in model.obstacles

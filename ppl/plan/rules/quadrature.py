@@ -2,8 +2,7 @@
 
 With x ~ N(m, 1 / p), the density g(x) of an effect's children has the mean
 sum_k w_k g(m + z_k / sqrt(p)), by the Gauss-Hermite rule (z, w). The nodes follow the prior, so
-effects share their terms. The rule is the smallest that agrees with one of twice its size at the
-mode of the other unknowns and far out in their tails, and the chains go on comparing the two.
+effects share their terms.
 """
 
 from __future__ import annotations
@@ -18,25 +17,20 @@ from ppl.expr.ragged import Ragged
 from ppl.expr.simplify import op
 from ppl.expr.walk import take
 from ppl.graph.plates import Applied, Definition, Factor, Stored
-from ppl.jit import Routine, Schedule
+from ppl.jit import Routine
 from ppl.kernels.discrete_draw import draw_positions
-from ppl.plan.ancestral import ancestral_runs
+from ppl.plan.discrete_accuracy import accurate, can_be_checked
 from ppl.plan.discrete_rows import rows_other_than, store, without_idle_plates
 from ppl.plan.discrete_sums import Forest
 from ppl.plan.discrete_tables import Tables, Terms
-from ppl.plan.hamiltonian import Unconstrained
-from ppl.plan.hamiltonian.mode import find_bulk, laplace_factor
-from ppl.plan.rules.nuts import density_of
 from ppl.plan.rules.sum_out import neighbours, stopped
-from ppl.plan.target import Latent, Removed, Target, cells_of
-from ppl.plan.transforms import sum_of, transform
+from ppl.plan.target import Latent, Removed, Target
+from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside
 
-LEAST_EFFECTS, MOST_OTHERS = 100, 40
+LEAST_EFFECTS = 100
 LEAST_SHARING = 8  # effects for each distinct one, below which EIS is quicker
-SIZES = (16, 24, 32, 48)
-EXTREME = 4.0  # standard deviations from the mode
-TOLERANCE, LATER_TOLERANCE = 1e-6, 1e-3  # on the whole log density
+SIZES, TOLERANCE = (16, 24, 32, 48), 1e-6  # the latter on the whole log density
 BINS, REACH = 512, 8.0  # of the histogram that effects are drawn back from, in prior sds
 
 
@@ -57,8 +51,7 @@ def _is_normal(latent: Latent) -> bool:
 
 def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
     cells, memory = latent.cells.items, target.memory
-    rest = [other for other in target.latents if other is not latent]
-    if not 0 < len(cells_of(rest)) <= MOST_OTHERS or target.own or any(x.is_discrete for x in rest):
+    if target.own or not can_be_checked(target, [latent]):
         raise StandsAside
     children = np.setdiff1d(target.subjects[target.factors_below(cells)], cells)
     if not (children.size and memory.known[children].all() and memory.whole[children].all()):
@@ -67,31 +60,9 @@ def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
     if len(np.unique(below)) < len(below):
         raise StandsAside
     neighbours(target, cells)
-    effects = _Effects(target, latent)
     if _is_needed(target, wanted, cells):
         raise StandsAside("it is needed at every draw")
-    marginal = cache(effects.marginal)
-    states = _extremes(marginal(SIZES[1]))
-    for size in SIZES:
-        gap = _Gap(marginal(size), marginal(2 * size))
-        if all(gap(state) < TOLERANCE for state in states):
-            break
-    else:
-        raise StandsAside(f"{SIZES[-1]} points do not give the integral to within {TOLERANCE:g}")
-
-    def check(v: np.ndarray) -> str | None:
-        doubt = (
-            f"the integral over {latent.name} is inexact in a chain; switch off the rule quadrature"
-        )
-        return None if gap(v[gap.cells]) < LATER_TOLERANCE else doubt
-
-    how = (
-        f"integrated out by {size}-point quadrature, with {len(effects.first):,} distinct integrals"
-    )
-    removed = Removed(latent, "quadrature", how, cache(effects.draws))
-    return replace(
-        marginal(size), removed=[*target.removed, removed], checks=[*target.checks, check]
-    )
+    return accurate(_Effects(target, latent).marginal, SIZES, TOLERANCE, "quadrature")
 
 
 def _is_needed(target: Target, wanted: np.ndarray, cells: np.ndarray) -> bool:
@@ -143,12 +114,17 @@ class _Effects:
         z, weights = np.polynomial.hermite_e.hermegauss(size)
         factor = (forest := self._forest(z, np.log(weights), plates)).factor(self.repeats)
         others = rows_other_than(target, target.factors_below(self.cells))
+        how = (
+            f"integrated out by {size}-point quadrature, in {len(self.first):,} distinct integrals"
+        )
+        removed = Removed(self.latent, "quadrature", how, cache(self.draws))
         return without_idle_plates(
             replace(
                 target,
                 latents=[latent for latent in target.latents if latent is not self.latent],
                 factors=[*others, factor],
                 own=[*plates, *forest.plates],
+                removed=[*target.removed, removed],
             )
         )
 
@@ -180,42 +156,3 @@ class _Histograms(Applied):
 
     def routine(self) -> Routine:
         return Routine(draw_positions, self.inputs.items, self.sizes, self.cells, BINS)
-
-
-class _Gap:
-    """How far the log densities of two targets differ, at given values of their unknowns."""
-
-    def __init__(self, *targets: Target) -> None:
-        self.memory, self.cells = targets[0].memory, cells_of(targets[0].latents)
-        self._densities = [Schedule([*t.refresh_all(), *t.log_density()]) for t in targets]
-
-    def __call__(self, values: np.ndarray) -> float:
-        v = self.memory.initial()
-        v[self.cells] = values
-        one, other = (density(v, None) for density in self._densities)
-        return abs(one - other) if np.isfinite(one) or np.isfinite(other) else 0.0
-
-
-@np.errstate(all="ignore")
-def _extremes(target: Target) -> list[np.ndarray]:
-    """The values of the unknowns at the mode, and where each is far from it on either side."""
-    memory, rng = target.memory, np.random.default_rng(0)
-    density = density_of(target, [transform(target, x) for x in target.latents], alone=True)
-    cells, jitter = cells_of(target.latents), Cell(memory.allocate(1))
-    start = Schedule(ancestral_runs(target, cells, target.latents, lambda n: n.start(jitter)))
-    v = memory.initial()
-    v[jitter.addresses] = 0.0
-    start(v, rng)
-    objective = Unconstrained(density, v, rng)
-    q = objective.enter()
-    if not objective(q)[0] > -np.inf:
-        raise StandsAside("the centre of the priors is not a valid point to check it from")
-    bulk = find_bulk(objective, q, density.bounded, rng)
-    factor = laplace_factor(objective, bulk)
-    covariance = factor @ factor.T
-    steps = EXTREME * covariance / np.sqrt(covariance.diagonal())[:, None]
-    states = []
-    for step in (0 * q, *steps, *-steps):
-        objective.leave(bulk.q + step)
-        states.append(v[cells])
-    return states

@@ -1,4 +1,4 @@
-"""Finite latents that are independent, or form chains or trees, are summed out of the density.
+"""Finite latents that are independent or form trees, and independent counts, are summed out.
 
 The continuous nodes that remain are then moved together by a gradient method, so the rule keeps
 Gibbs wherever their marginal may be rough or have several modes.
@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from ppl.expr.evaluate import evaluate
-from ppl.expr.ragged import join, split_by, starts_of
+from ppl.expr.ragged import Ragged, join, split_by, starts_of
 from ppl.graph.dependence import Dependence
 from ppl.graph.plates import Definition, Factor
+from ppl.plan.discrete_accuracy import accurate, can_be_checked
 from ppl.plan.discrete_rows import rows_other_than, with_stored_rows_shared, without_idle_plates
 from ppl.plan.discrete_sums import Forest
 from ppl.plan.discrete_tables import MOST_VALUES, Tables, Terms, is_finite
@@ -26,6 +27,7 @@ from ppl.plan.update import StandsAside
 
 LEAST_LATENTS = 12
 LATENTS_EACH, LABELS_EACH = 2, 50  # for each continuous unknown beside them
+WINDOWS, ROUNDING = (20, 40, 80), 1e-9  # values of a count; the error of the whole log density
 PROBE = 0.618  # a value of every unknown, at which the priors of components are compared
 
 
@@ -72,24 +74,40 @@ def _read_by(dependence: Dependence[Definition | Factor], instances: np.ndarray)
 
 
 def _summed(target: Target, latents: Sequence[Latent]) -> Target:
-    cells, memory = cells_of(latents), target.memory
+    cells = cells_of(latents)
     if len(cells) < LEAST_LATENTS:
         raise StandsAside
-    for latent in latents:
-        if not is_finite(latent):
-            raise StandsAside(
-                f"{latent.name} is not a single number with {MOST_VALUES} values at most"
-            )
     others = neighbours(target, cells)
     if len(cells) < LATENTS_EACH * len(others):
         raise StandsAside(f"{len(others):,} continuous unknowns would then have to move together")
-    target = with_stored_rows_shared(target)
-    tables = Tables.of(target, latents)
+    marginal = partial(_marginal, with_stored_rows_shared(target), latents, others)
+    if not (counts := [latent for latent in latents if not is_finite(latent)]):
+        return marginal(MOST_VALUES)
+    if not all(x.is_scalar and np.isfinite(x.lower).all() and not _has_labels(x) for x in counts):
+        raise StandsAside(f"it is neither a count nor a number with {MOST_VALUES} values at most")
+    below = target.dependence.below_each(Ragged.singles(cells_of(counts))).items
+    if len(np.unique(below)) < len(below):
+        raise StandsAside("its counts have many values each, and are not independent")
+    if not can_be_checked(target, latents):
+        raise StandsAside("too many unknowns remain to check how far its sums must go")
+    return accurate(marginal, WINDOWS, ROUNDING, "sum-out")
+
+
+def _has_labels(latent: Latent) -> bool:
+    """Whether its values index an array of weights, and so need not tail off."""
+    return any(parameter.rank for parameter in latent.nodes.law.distribution.parameters)
+
+
+def _marginal(target: Target, latents: Sequence[Latent], others: np.ndarray, window: int) -> Target:
+    """A count is summed over its `window` least values."""
+    memory, tables = target.memory, Tables.of(target, latents, window)
     terms = list(tables.terms())
     forest = Forest(tables, terms, latents[0].nodes.span)
-    _check_labels(tables, terms, others)
+    if all(map(is_finite, latents)):
+        _check_labels(tables, terms, others)
     factor = forest.factor()
     kind = "by recursion along its chains" if forest.has_parent.any() else "cell by cell"
+    kind += f" over {window} values" * (not all(map(is_finite, latents)))
     how = f"summed out {kind}, and drawn back when monitored"
     draws = cache(lambda: forest.draws(tables.cells, memory.lower[tables.cells]))
     return without_idle_plates(
