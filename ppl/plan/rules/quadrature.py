@@ -30,7 +30,7 @@ from ppl.plan.update import StandsAside
 
 LEAST_EFFECTS = 100
 LEAST_SHARING = 8  # effects for each distinct one, below which EIS is quicker
-SIZES, TOLERANCE = (16, 24, 32, 48), 1e-6  # the latter on the whole log density
+SIZES, TOLERANCE = (24, 48), 1e-6  # the latter on the whole log density
 BINS, REACH = 512, 8.0  # of the histogram that effects are drawn back from, in prior sds
 
 
