@@ -14,11 +14,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import mul
 
 import numpy as np
 
 from ppl.errors import Span
-from ppl.expr.nodes import ZERO, Cell, Data, Expr
+from ppl.expr.nodes import LOOPS, ZERO, Cell, Data, Expr, Op
 from ppl.expr.ragged import Ragged, group, join, split_by, spread, starts_of
 from ppl.expr.simplify import loop, op, total
 from ppl.expr.walk import take
@@ -258,6 +259,9 @@ class Forest:
             expr = take(part.factor.expr, listed.items[order])
             if (listed.counts == 1).all():
                 sums.append(expr)
+            elif self._is_worth_writing_out(expr, listed.counts):
+                places = np.arange(len(order)).reshape(-1, len(keys))
+                sums.append(_added([take(expr, place) for place in places]))
             else:
                 rows.append(owner[order])
                 cells.append(store(expr, len(order), part.factor.span, self.memory, plates))
@@ -267,6 +271,13 @@ class Forest:
         table = np.full((most, len(keys)), self._zero)
         table[spread(terms.counts)[::-1]] = terms.items
         return total([*sums, *map(Cell, table)])
+
+    def _is_worth_writing_out(self, expr: Expr, counts: np.ndarray) -> bool:
+        """Whether every sum has the same few terms, and storing them would save few repeats."""
+        size = int(counts.sum())
+        if np.ptp(counts) or counts[0] > MOST_UNROLLED or expr.has(LOOPS) or isinstance(expr, Cell):
+            return False
+        return 2 * len(same_rows(expr, size, self.memory)[0]) > size
 
     def _log_summand(self, summands: np.ndarray, plates: list[Definition]) -> Expr:
         """Invalid parameters give a value no probability, as they would on the floor."""
@@ -284,10 +295,7 @@ class Forest:
             chosen = summands.items[summands.offsets[:-1] + np.minimum(k, summands.counts - 1)]
             value, is_there = self._log_summand(chosen, plates), k < summands.counts
             logs.append(value if is_there.all() else op("ifelse", Data(is_there), value, -np.inf))
-        if most <= 2:
-            return reduce(lambda a, b: op("logaddexp", a, b), logs)
-        greatest = op("pmax", reduce(lambda a, b: op("pmax", a, b), logs), LOWEST)
-        return greatest + op("log", total([op("exp", value - greatest) for value in logs]))
+        return _log_sum_exp(logs)
 
     def _weights(self, summands: Ragged, plates: list[Definition]) -> tuple[np.ndarray, np.ndarray]:
         """Cells with the greatest log summand of each row, and with each summand over that."""
@@ -318,6 +326,26 @@ class Forest:
         shapes = inputs, self.tables.widths, Ragged.singles(cells)
         parent_least = np.where(self.has_parent, least[self.parent], 0.0)
         return [*plates, Drawn("random_category", *shapes, 0, self.span, least, parent_least)]
+
+
+def _log_sum_exp(logs: Sequence[Expr]) -> Expr:
+    """The greatest needs no exp. In a tie, pmax and pmin pass slopes to different operands."""
+    if len(logs) <= 2:
+        return reduce(lambda a, b: op("logaddexp", a, b), logs)
+    top, rest = logs[0], []
+    for value in logs[1:]:
+        rest.append(op("pmin", value, top))
+        top = op("pmax", top, value)
+    return top + op("log1p", total([op("exp", x - op("pmax", top, LOWEST)) for x in rest]))
+
+
+def _added(terms: Sequence[Expr]) -> Expr:
+    """As log ilogit(a) = min(a, 0) - log(1 + exp(-|a|)), such terms can share one logarithm."""
+    logits = [term.args[0] for term in terms if isinstance(term, Op) and term.name == "log_ilogit"]
+    if len(logits) < len(terms):
+        return total(list(terms))
+    product = reduce(mul, [1 + op("exp", -op("abs", a)) for a in logits])
+    return total([op("pmin", a, 0) for a in logits]) - op("log", product)
 
 
 def _parents(tables: Tables) -> np.ndarray:

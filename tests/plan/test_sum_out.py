@@ -25,6 +25,16 @@ MODELS = {
             for (j in 1:2) { y[i, j] ~ dbern(z[i] * ilogit(b * x[i, j])) } }""",
         {"y": [[0, 0], [0, 1], [0, NA], [0, 0], [0, 0]], "x": np.arange(10).reshape(5, 2) % 4 - 1},
     ),
+    "visits with covariates": (
+        """for (i in 1:3) { z[i] ~ dbern(a)
+            for (j in 1:3) { y[i, j] ~ dbern(z[i] * ilogit(b * x[i, j])) } }""",
+        {"y": np.zeros((3, 3)), "x": np.arange(9).reshape(3, 3) - 4},
+    ),
+    "tied values": (
+        """for (i in 1:3) { z[i] ~ dcat(c(1, 1, 1))
+            y[i] ~ dnorm(ifelse(z[i] == 2, b, a * (z[i] - 2)), 1) }""",
+        {"y": [0, 1, -2]},
+    ),
     "mixture": (
         """m[1] <- a  m[2] <- -b  m[3] <- 2
         for (i in 1:4) { z[i] ~ dcat(c(1, a, 2))  y[i] ~ dnorm(m[z[i]], 1) }""",
@@ -95,7 +105,9 @@ def test_each_layout_of_a_chain_matches_enumeration(limit, value, however_few, m
     assert_matches_enumeration(SURVIVAL, HISTORIES)
 
 
-@pytest.mark.parametrize("name", ["survival", "many values"])
+@pytest.mark.parametrize(
+    "name", ["survival", "many values", "visits with covariates", "tied values"]
+)
 def test_the_gradient_matches_differences(name, however_few):
     target = Reduced(PRIORS + MODELS[name][0], MODELS[name][1]).target
     density = density_of(target, [transform(target, latent) for latent in target.latents], True)
