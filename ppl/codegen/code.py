@@ -1,4 +1,4 @@
-"""Routines for plates: store them, add up their log density, or pass their slopes back."""
+"""Routines for plates: store them, or add up their log density."""
 
 from __future__ import annotations
 
@@ -6,20 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.codegen.effects import Effect, Total, Write, adjoint
+from ppl.codegen.effects import Effect, Total, Write
 from ppl.codegen.emit import Emitter
 from ppl.codegen.joint import parts_of
 from ppl.codegen.lean import lean, without_constants
-from ppl.codegen.stages import stages
+from ppl.codegen.stages import ahead_of_recursion, stages
 from ppl.codegen.work import Counted, Run, row_work
 from ppl.errors import Span
-from ppl.expr.nodes import ONE, Cell
+from ppl.expr.nodes import Cell
 from ppl.expr.walk import touches
 from ppl.graph.memory import Memory
 from ppl.graph.plates import Applied, Definition, Factor, Stored
 from ppl.jit import Generated, Routine
-from ppl.kernels.procedure_calls import call_adjoint
-from ppl.kernels.procedures import PROCEDURES
 
 
 class Code:
@@ -76,14 +74,17 @@ class Code:
     ) -> list[Run]:
         """The same for a range of rows, by default all of them."""
         last = plate.size if last is None else last
-        if (
-            last - first < plate.size
-            or isinstance(plate, Applied)
-            or (isinstance(plate, Stored) and self.is_recursive(plate))
-        ):
+        if last - first < plate.size or isinstance(plate, Applied):
             return [(self.by_row(plate), first, last)]
         if plate not in self._whole:
-            self._whole[plate] = self.passes(plate.size, *self._task(plate))
+            size, (effects, purpose, span) = plate.size, self._task(plate)
+            if isinstance(plate, Stored) and self.is_recursive(plate):
+                is_own = self.memory.mask(plate.cells)
+                ahead, rest = ahead_of_recursion(size, effects, is_own, self.memory.reserve)
+                serial = self.routine(size, rest, purpose, span, recursive=True), 0, size
+                self._whole[plate] = [*self.passes(size, ahead, purpose, span), serial]
+            else:
+                self._whole[plate] = self.passes(size, effects, purpose, span)
         return self._whole[plate]
 
     @staticmethod
@@ -95,49 +96,3 @@ class Code:
                 plate.span,
             )
         return [Total(lean(without_constants(plate.expr)))], "log density", plate.span
-
-
-class Adjoints:
-    """Routines that add up the log density's slope in each of some cells.
-
-    The slopes follow one another from the address `base`, in the order of the cells.
-    """
-
-    def __init__(self, code: Code, cells: np.ndarray) -> None:
-        self.code, self.base = code, code.memory.reserve(len(cells) + 1)
-        self._active = code.memory.mask(cells)
-        self._slope = np.full(len(self._active), self.base + len(cells))  # nothing reads the last
-        self._slope[cells] = self.base + np.arange(len(cells))
-        self._by_row: dict[Definition, Routine] = {}
-
-    def of_factor(self, factor: Factor, with_value: bool = True) -> list[Run]:
-        density = lean(without_constants(factor.expr))
-        effects = adjoint([(density, (ONE, False))], self._active, self._slope)
-        effects += [Total(density)] * with_value
-        return self.code.passes(factor.size, effects, "gradient", factor.span)
-
-    def of_definition(self, plate: Definition, first: int, last: int) -> list[Run]:
-        if isinstance(plate, Applied):
-            return self._of_procedure(plate, first, last)
-        if plate not in self._by_row:
-            outputs = [
-                (lean(part.expr), (Cell(self._slope[part.cells]), True)) for part in parts_of(plate)
-            ]
-            effects = adjoint(outputs, self._active, self._slope)
-            recursive = self.code.is_recursive(plate)
-            if not effects or (last - first == plate.size and not recursive):
-                return self.code.passes(plate.size, effects, "gradient", plate.span)
-            self._by_row[plate] = self.code.routine(
-                plate.size, effects, "gradient", plate.span, recursive, backward=recursive
-            )
-        return [(self._by_row[plate], first, last)]
-
-    def _of_procedure(self, plate: Applied, first: int, last: int) -> list[Run]:
-        kernel, forward = PROCEDURES[plate.name].adjoint, self.code.by_row(plate)
-        if kernel is None:
-            return []
-        if plate not in self._by_row:
-            slopes = self._slope[plate.inputs.items], self._slope[plate.cells]
-            work = 2 * getattr(forward, "row_work", 0)
-            self._by_row[plate] = Counted(work, call_adjoint, kernel, *forward.args[1:], *slopes)
-        return [(self._by_row[plate], first, last)]

@@ -142,13 +142,14 @@ class Emitter:
         return name
 
     def _integer(self, stem: str, column: np.ndarray, owner: object, block: _Block) -> str:
-        """A column of integers: one number, a number plus the row, or a table."""
+        """A column of integers: one number, a number plus or minus the row, or a table."""
         flat = column.ravel()
         steps = np.diff(flat)
         if not steps.any():
             return self._argument(stem, int(flat[0]), owner)
-        if (steps == 1).all():
-            return f"{self._argument(stem, int(flat[0]), owner)} + {block.row}"
+        for step, sign in ((1, "+"), (-1, "-")):
+            if (steps == step).all():
+                return f"{self._argument(stem, int(flat[0]), owner)} {sign} {block.row}"
         return f"{self._argument(stem + 's', flat, owner)}[{block.row}]"
 
     def _address(self, cell: Cell, block: _Block) -> str:

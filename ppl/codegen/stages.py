@@ -7,7 +7,9 @@ not vectorise a loop that scatters or holds another loop, so those parts get sta
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from ppl.expr.nodes import (
     COSTLY,
     LOOPS,
     RANDOM,
+    SYMBOLS,
     VARIES,
     Cell,
     Data,
@@ -24,11 +27,13 @@ from ppl.expr.nodes import (
     Num,
     Op,
     Outer,
+    Root,
     memoised,
 )
 from ppl.expr.primitives import PRIMITIVES
 from ppl.expr.ragged import group
-from ppl.expr.walk import nodes, rebuild, rewrite, substitute, take
+from ppl.expr.separate import CONSTANT, LINEAR, NotSeparable, X, separate
+from ppl.expr.walk import cells_in, nodes, rebuild, rewrite, substitute, take, touches
 
 LEAST_SHARING = 3  # rows for each entry of a table
 Stage = tuple[int, list[Effect]]  # a number of rows, and what to do in each
@@ -41,6 +46,45 @@ def stages(size: int, effects: Sequence[Effect], reserve: Reserve) -> list[Stage
     tables: list[Stage] = []
     effects = _mapped(effects, _sharer(size, tables, reserve))
     return [*tables, *((size, part) for part in _separated(size, effects, reserve) if part)]
+
+
+def ahead_of_recursion(
+    size: int, effects: Sequence[Effect], is_recurring: np.ndarray, reserve: Reserve
+) -> tuple[list[Effect], list[Effect]]:
+    """The slow parts of a recursion that do not recur, for a vector loop; then what is left."""
+    held: dict[Expr, Expr] = {}
+
+    def keep(node: Expr) -> Expr:
+        if node not in held:
+            held[node] = Cell(reserve(size) + np.arange(size))
+        return held[node]
+
+    @memoised
+    def lift(node: Expr) -> Expr:
+        if touches(node, is_recurring) or node.has(RANDOM) or isinstance(node, Root):
+            return (
+                node if isinstance(node, Root) else rebuild(node, [lift(arg) for arg in node.args])
+            )
+        slow = (n for n in nodes(node) if isinstance(n, Op) and n.has(VARIES))
+        if any(n.name in ("/", "sqrt") or PRIMITIVES[n.name].flags for n in slow):
+            return keep(node)
+        return node
+
+    def shorten(value: Expr) -> Expr:
+        """A linear recursion becomes one multiply and one add."""
+        sites = [site for site in cells_in(value) if touches(site, is_recurring)]
+        with suppress(NotSeparable):
+            if len(sites) == 1 and not value.has(LOOPS | RANDOM | SYMBOLS):
+                terms = separate(substitute(value, {sites[0]: X}), positive=False)
+                is_free = not any(touches(term, is_recurring) for term in terms.values())
+                if is_free and terms.keys() == {CONSTANT, LINEAR}:
+                    parts = terms[LINEAR], terms[CONSTANT]
+                    slope, rest = (keep(c) if c.args and c.has(VARIES) else c for c in parts)
+                    return Op("+", (Op("*", (slope, sites[0])), rest))
+        return lift(value)
+
+    rest = _mapped(effects, shorten)
+    return _writes(held), rest
 
 
 def _mapped(effects: Sequence[Effect], change: Callable[[Expr], Expr]) -> list[Effect]:
@@ -88,10 +132,19 @@ def _sharer(size: int, tables: list[Stage], reserve: Reserve) -> Callable[[Expr]
     return share
 
 
-def _vectorises(effect: Effect) -> bool:
-    if isinstance(effect, Write) and effect.cell.has(VARIES):
-        return bool((np.diff(effect.cell.addresses) == 1).all())
-    return isinstance(effect, Total | Write)
+def _vectorising(effects: Sequence[Effect]) -> list[bool]:
+    """Which effects may share a vector loop: sums, and writes to separate runs of cells."""
+    flags, taken = [], list[tuple[int, int]]()
+    for effect in effects:
+        fits = isinstance(effect, Total | Write)
+        if isinstance(effect, Write) and effect.cell.has(VARIES):
+            cells = effect.cell.addresses
+            steps, low, high = np.diff(cells), min(cells[0], cells[-1]), max(cells[0], cells[-1])
+            fits = bool(abs(steps[0]) == 1 and (steps == steps[0]).all())
+            fits = fits and not any(low <= end and start <= high for start, end in taken)
+            taken += [(low, high)] * fits
+        flags.append(fits)
+    return flags
 
 
 def _is_heavy(expr: Expr) -> bool:
@@ -125,8 +178,9 @@ def _separated(size: int, effects: list[Effect], reserve: Reserve) -> list[list[
                 return factor * hold(inner)
         return held.setdefault(value, scratch()) if _is_heavy(value) else value
 
-    scattering = _mapped([effect for effect in effects if not _vectorises(effect)], hold)
-    arithmetic = [effect for effect in effects if _vectorises(effect)]
+    fits = _vectorising(effects)
+    scattering = _mapped([e for e, fit in zip(effects, fits, strict=True) if not fit], hold)
+    arithmetic = list(compress(effects, fits))
     return [_writes(loops), [*arithmetic, *_writes(held)], scattering]
 
 

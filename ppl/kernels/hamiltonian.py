@@ -25,8 +25,10 @@ from ppl.kernels.leapfrog import (
     HAS_GRADIENT,
     HAS_WEIGHT,
     HISTORY,
+    IN_PLACE,
     INDEPENDENCE,
     LEAVE,
+    LEAVE_DRAWS,
     LOCATED,
     MEAN_LOG_STEP,
     MOST_DEPTH,
@@ -70,6 +72,7 @@ def fixed_trajectory(a: Ints, v: Floats, step: float, rng: int) -> float:
     acceptance = math.exp(-max(error, 0.0))
     if standard_uniform(rng) < acceptance:
         copy(point, at(v, a[CURRENT]), 1 + 2 * a[DIMENSION])
+        state[IN_PLACE] = 1.0
     return acceptance if error < INFINITY else NO_EVIDENCE
 
 
@@ -98,6 +101,7 @@ def record(a: Ints, v: Floats, kept: float) -> None:
 @kernel
 def transition(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
     state, point, chart = at(v, a[STATE]), at(v, a[CURRENT]), ints(a[CHART])
+    state[IN_PLACE] = 0.0
     if not (a[ALONE] and state[LOCATED]):
         if a[ENTER]:
             run(a[ENTER], v, rng)
@@ -129,7 +133,8 @@ def transition(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int)
     state[TRANSITIONS] += 1.0
     state[ACCEPTANCE] += max(acceptance, 0.0)
     state[TURN] = state[TURN] + 1.0 if state[TURN] + 1.0 < state[GUARD_PERIOD] else 0.0
-    place(chart, v, at(point, 1))
-    if a[LEAVE]:
-        run(a[LEAVE], v, rng)
+    if a[LEAVE_DRAWS] or not state[IN_PLACE]:
+        place(chart, v, at(point, 1))
+        if a[LEAVE]:
+            run(a[LEAVE], v, rng)
     return 0.0

@@ -16,6 +16,7 @@ from ppl.kernels.unconstrained import INFINITY, differentiate
 # The record of a transition: routines and schedules (0 if absent), sizes, and addresses in v.
 CHART, ENTER, LEAVE, INDEPENDENCE, ALONE, DIMENSION, ADAPTED = range(1, 8)
 STATE, CURRENT, POINTS, STACK, SCRATCH, SCALE, LEFT, RIGHT, HISTORY = range(8, 17)
+LEAVE_DRAWS = 17
 
 # The scalars at STATE: what is known of the current point,
 LOCATED, HAS_GRADIENT, HAS_WEIGHT, LOG_WEIGHT, TURN = range(5)
@@ -26,7 +27,8 @@ ADAPTING, WINDOWS, TARGET, ANCHOR, SHORTFALL, MEAN_LOG_STEP, ADAPTATIONS = range
 STRIDE, CAPACITY, RECORDED, WORK, STEP_WORK, PROPOSAL_WORK = range(20, 26)
 # and counts, which restart with each window and when warm-up ends.
 TRANSITIONS, ACCEPTANCE, DIVERGENCES, INVALID, TREES, TREE_STEPS, TREE_TIME = range(26, 33)
-STATE_SIZE = 33
+IN_PLACE = 33  # the memory stands as the current point left it
+STATE_SIZE = 34
 
 DIVERGENT_ERROR = 1000.0
 UNSTABLE_ERROR = 20.0  # an invalid point that follows such an error is an overflow, not a wall

@@ -32,6 +32,7 @@ MOST_STEPS, MOST_SHRINKS = 40, 200
 USUAL_EVALUATIONS = 12
 # From a poor start a slice reaches absurdly far on a log scale, so the first ones are kept short.
 EARLY_ROUNDS, EARLY_STEPS, EARLY_STEP = 12, 3, 1.0
+WIDE_SHARE, WIDE_STEP = 1 / 16, 5.0
 BEST_ACCEPTANCE = 0.44
 
 
@@ -156,6 +157,10 @@ def move(a: Ints, v: Floats, rng: int, k: int, by_slice: bool) -> None:
     is_bounded = lower > -INFINITY or upper < INFINITY
     if state[ADAPTING] != 0.0 and state[ROUNDS] < EARLY_ROUNDS and is_bounded and not a[WHOLE]:
         most_steps, step = EARLY_STEPS, min(step, EARLY_STEP)
+    # Now and then a step far wider than the tuned one, which may have shrunk to fit a single mode.
+    is_wide = most_steps == MOST_STEPS and standard_uniform(rng) < WIDE_SHARE
+    if is_wide:
+        most_steps, step = 1, WIDE_STEP * max(step, 1.0)
     if by_slice:
         left = start - step * standard_uniform(rng)
         right, budget = left + step, int(most_steps * standard_uniform(rng))
@@ -184,7 +189,7 @@ def move(a: Ints, v: Floats, rng: int, k: int, by_slice: bool) -> None:
     state[EXCESS] += max(state[EVALUATIONS] - USUAL_EVALUATIONS, 0.0) * state[EVALUATION_WORK]
     state[PROPOSED] += 1.0
     state[ACCEPTED] += 1.0 if accepted else 0.0
-    if state[ADAPTING] != 0.0:
+    if state[ADAPTING] != 0.0 and not is_wide:
         if by_slice:
             rate = max(1.0 / (state[ROUNDS] + 1.5), 0.01)
             step += rate * (3.0 * abs(u - start) - step)

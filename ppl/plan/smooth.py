@@ -20,8 +20,9 @@ from ppl.plan.update import StandsAside
 if TYPE_CHECKING:
     from ppl.plan.planner import Plan
 
-LEAST_EFFECTS, MOST_PAIRS = 3, 10_000_000
-FEW_CELLS = 40  # a conjugate plate of no more joins an EIS block; a larger one keeps its draws
+LEAST_SERIES, LEAST_INDEPENDENT = 3, 100  # cells, for EIS
+MOST_PAIRS = 10_000_000
+FEW_CELLS = 40  # a conjugate plate of no more joins a gradient block; a larger one keeps its draws
 
 
 def components(target: Target) -> Iterator[list[Latent]]:
@@ -73,6 +74,8 @@ def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Lat
     target, choices = plan.target, plan.choices
     claimed = target.memory.mask(*(update.cells for update in plan.updates))
     hard = [latent for latent in smooth if not claimed[latent.cells.items].all()]
+    if choices.sampler != "nuts":
+        hard = [latent for latent in hard if not _follows_flags(target, latent, members)]
     series = (
         _best_series(plan, smooth if choices.insists_on_eis else hard, smooth)
         if choices.allows("eis")
@@ -105,21 +108,33 @@ def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Lat
     plan.sealed += block * alone
 
 
+def _follows_flags(target: Target, latent: Latent, members: Sequence[Latent]) -> bool:
+    """Whether many discrete nodes reshape a large bounded plate's density in every sweep.
+
+    No one metric and step would then suit it, whereas slices adapt to each cell as it is.
+    """
+    flags = cells_of([member for member in members if member.is_discrete])
+    if latent.is_unconstrained or not latent.is_scalar or min(len(latent), len(flags)) <= FEW_CELLS:
+        return False
+    return bool(np.intersect1d(*map(target.factors_below, (latent.cells.items, flags))).size)
+
+
 def _best_series(plan: Plan, wanting: Sequence[Latent], smooth: Sequence[Latent]) -> Series | None:
-    """The largest variable that qualifies. A few cells under a fixed prior are just parameters."""
+    """The largest variable that qualifies."""
     for latents in candidate_series(smooth):
-        has_parents = any(
-            not arg.is_constant for latent in latents for arg in latent.nodes.law.args
-        )
-        least = (
-            2 if plan.choices.insists_on_eis else LEAST_EFFECTS if has_parents else FEW_CELLS / 2
-        )
-        if len(cells_of(latents)) >= least and any(latent in wanting for latent in latents):
+        if any(latent in wanting for latent in latents):
             try:
-                return Series(plan.target, latents)
+                series = Series(plan.target, latents)
+                if plan.choices.insists_on_eis or series.size >= _least_size(series):
+                    return series
             except StandsAside as obstacle:
                 plan.note(latents[0], "eis", str(obstacle))
     return None
+
+
+def _least_size(series: Series) -> int:
+    """Fewer independent effects are sampled as quickly by non-centring, at a third of the cost."""
+    return LEAST_SERIES if (series.successor >= 0).any() else LEAST_INDEPENDENT
 
 
 def _block(
@@ -132,18 +147,18 @@ def _block(
     and a conjugate plate of bounded effects, whose density may be singular at a bound.
     """
     target, memory = plan.target, plan.target.memory
-    is_hard, below = memory.mask(cells_of(hard)), target.factors_below(cells_of(hard))
-    block = list(hard)
-    for latent in smooth:
-        if latent not in hard and len(latent.cells.items) <= FEW_CELLS:
+    block, joining = list(hard), True
+    while joining:
+        is_in, below = memory.mask(cells_of(block)), target.factors_below(cells_of(block))
+        joining = False
+        for latent in (x for x in smooth if x not in block and len(x.cells.items) <= FEW_CELLS):
             shared = target.subjects[
                 np.intersect1d(target.factors_below(latent.cells.items), below)
             ]
-            is_effect = np.isin(shared, latent.cells.items).all()
-            is_spread = latent.is_definite and is_hard[shared].any()
-            block += [latent] * bool(
-                shared.size and not is_spread and (latent.is_unconstrained or not is_effect)
-            )
+            is_effect = np.isin(shared, latent.cells.items).all() and not latent.is_unconstrained
+            if shared.size and not is_effect and not (latent.is_definite and is_in[shared].any()):
+                block.append(latent)
+                joining = True
     serial = [x for x in block if x not in mapped and is_normal_like(x) and _is_serial(target, x)]
     outside = [scale for scale, _ in scales(target, serial)]
     return [latent for latent in dict.fromkeys(block) if latent not in outside]

@@ -29,6 +29,7 @@ class Density:
     enter: Schedule | None = None  # sets v[cells] from the model's state
     leave: Schedule | None = None  # restores what depends on v[cells]
     alone: bool = True  # no other update changes the density or the cells
+    leave_draws: bool = False  # `leave` does more than `gradient` would have done at that point
 
     @property
     def size(self) -> int:

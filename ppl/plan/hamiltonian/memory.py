@@ -63,6 +63,7 @@ class Memory:
             self._left,
             self._right,
             self._history,
+            int(density.leave_draws),
         )
 
     def state(self, v: np.ndarray) -> np.ndarray:

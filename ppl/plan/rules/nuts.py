@@ -64,6 +64,7 @@ def density_of(
         Schedule(entering) if entering else None,
         Schedule([*restore, *leave]) if restore else None,
         alone,
+        bool(leave),
     )
 
 
