@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import re
+import signal
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -23,12 +25,14 @@ from ppl.results.files import make_folder
 from ppl.run.destination import Destination
 from ppl.run.job import Job
 from ppl.run.problem import Problem
+from ppl.run.remote import worker_failure
 from ppl.run.session import Means, Session
-from ppl.run.settings import THREAD_VARIABLES, available_cores
+from ppl.run.settings import GC_THRESHOLD, THREAD_VARIABLES, available_cores
 
 Datasets = Mapping[str, DataSource] | Iterable[DataSource]
 Result = Fit | PplError
 
+_IDLE_SECONDS = 30  # after which a worker ends, so that none long outlives a killed batch
 _IN_FLIGHT = 256  # for an executor of unknown size
 
 
@@ -167,7 +171,7 @@ class _Pool:
                 break
             for future in done:
                 task = self._running.pop(future)
-                if isinstance(future.exception(), BrokenExecutor) and not self._given:
+                if not self._given and isinstance(future.exception(), BrokenExecutor):
                     self._suspects.append(task)
                 else:
                     yield task, _result(future)
@@ -184,7 +188,9 @@ class _Pool:
             import loky  # unlike multiprocessing, it does not import the user's script again
 
             threads = dict.fromkeys(THREAD_VARIABLES, "1")
-            self._own = loky.ProcessPoolExecutor(self._workers, env=threads)
+            self._own = loky.ProcessPoolExecutor(
+                self._workers, timeout=_IDLE_SECONDS, initializer=_prepare_worker, env=threads
+            )
         try:
             return (self._given or self._own).submit(_fit, task)
         except BrokenExecutor as error:
@@ -198,11 +204,16 @@ class _Pool:
         self._own = None
 
 
+def _prepare_worker() -> None:
+    gc.set_threshold(GC_THRESHOLD)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the batch, which ends its workers
+
+
 def _result(future: Future[Result]) -> Result:
-    if (error := future.exception()) is None:
+    try:
         return future.result()
-    reason = f"{type(error).__name__}: {error}".splitlines()[0]
-    return PplError(f"the worker failed: {reason}", hint="run the batch again to retry it")
+    except Exception as error:  # each executor has errors of its own
+        return worker_failure(error, "run the batch again to retry it")
 
 
 def _fit(task: Task) -> Result:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ppl.errors import OptionError
 from ppl.results.cells import cell_name, column_names, monitor_columns
-from ppl.results.diagnostics import mixing, spacing
+from ppl.results.diagnostics import blocks, spacing, standard_error
 from ppl.results.draws import Draws
 from ppl.results.layout import Layout, Monitor
 from ppl.results.tables import printable
@@ -70,8 +70,11 @@ def telling(draws: Draws) -> Draws:
     width = draws.layout.width
     if width <= MOST_SCALARS:
         return draws
-    ess = mixing(draws.matrix, np.arange(width), _MOST_POINTS)["bulk"]
-    worst = np.argsort(np.nan_to_num(ess, nan=np.inf), kind="stable").tolist()
+    errors, rows = np.empty(width), draws.matrix[:, :: spacing(draws.draws, _MOST_POINTS)]
+    with np.errstate(all="ignore"):
+        for place, block in blocks(rows, np.arange(width)):
+            errors[place] = standard_error(block) / block.std((1, 2))
+    worst = np.argsort(-np.nan_to_num(errors), kind="stable").tolist()
     pairs = list(monitor_columns(draws.layout))
     scalars = [own.start for monitor, own in pairs if not monitor.shape and len(monitor.cells)]
     chosen = np.zeros(width, bool)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppl.analysis.replay import generator, given_states, replayed
+from ppl.analysis.standardised import as_fitted
 from ppl.analysis.unobserve import bind_blanked, blanked, check_names, past_data_block, random_cells
 from ppl.data import Dataset, Datum
 from ppl.errors import DataError, ModelError
@@ -48,7 +49,9 @@ def predict(
     lengths = _new_lengths(problem.values, new)
     blanks = blanked(old, data, (name for name in outcomes if name not in new))
     blanks = {name: _resized(datum, lengths) for name, datum in blanks.items()}
-    graph = bind_blanked(programs, {**data, **new}, blanks, problem.seed)
+    covariates = {name: datum for name, datum in data.items() if name not in outcomes}
+    programs, fitted, held = as_fitted(programs, covariates, new)
+    graph = bind_blanked(programs, {**data, **new, **fitted}, blanks, problem.seed)
 
     replaced = {n for n, d in new.items() if n not in outcomes and not _extends(d, data.get(n))}
     anew = {*outcomes, *redraw, *_of_each_row(graph, programs[0].model, replaced)} - {*keep}
@@ -65,6 +68,7 @@ def predict(
     drawn = np.setdiff1d(unknown[~memory.known[unknown]], cells)
     roles = ("Taken from the fit", cells), ("Drawn anew", drawn)
     notes = [f"{role}: {memory.describe(some)}." for role, some in roles if some.size]
+    notes += [f"Computed from the fit's data, not the new: {', '.join(held)}."] * bool(held)
     notes += _stale(problem.values, {*new, *blanks}, lengths)
     matrix = replayed(graph, (cells, values), layout, generator(seed))
     return Prediction(layout, matrix, tuple(notes))

@@ -18,9 +18,7 @@ from importlib import import_module
 from ppl import __version__
 from ppl.cli.console import Exit, tell
 from ppl.errors import ConvergenceWarning, ModelWarning, PplError
-from ppl.run.settings import THREAD_VARIABLES
-
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+from ppl.run.settings import GC_THRESHOLD, THREAD_VARIABLES
 
 COMMANDS = {
     "run": "sample the posterior and summarise it",
@@ -43,9 +41,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     for variable in THREAD_VARIABLES:
         os.environ.setdefault(variable, "1")
-    # Start-up makes many objects and little garbage, and at exit none is worth collecting.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)  # a last collection of every object would slow a short run
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels may be in any script
     try:

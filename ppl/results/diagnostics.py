@@ -44,7 +44,9 @@ def spacing(count: int, most: int) -> int:
     return max(1, -(-count // most))
 
 
-def mixing(draws: np.ndarray, columns: np.ndarray, most: int = MOST_RANKED) -> np.ndarray:
+def mixing(
+    draws: np.ndarray, columns: np.ndarray, most: int = MOST_RANKED, with_ess: bool = True
+) -> np.ndarray:
     """A MIXING record for each column, from at most `most` evenly spaced draws a chain."""
     result = np.zeros(len(columns), MIXING)
     result[:] = (np.nan, np.nan, np.nan, np.nan, False)
@@ -58,7 +60,8 @@ def mixing(draws: np.ndarray, columns: np.ndarray, most: int = MOST_RANKED) -> n
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             varies = high - low > _ROUNDING * np.abs(high)
             if varies.any():
-                result[place][varies] = _rank_mixing(block if varies.all() else block[varies])
+                varying = block if varies.all() else block[varies]
+                result[place][varies] = _rank_mixing(varying, with_ess)
     return result
 
 
@@ -90,12 +93,16 @@ def _split(block: np.ndarray) -> np.ndarray:
     return block.reshape(scalars, 2 * chains, count // 2)
 
 
-def _rank_mixing(block: np.ndarray) -> np.ndarray:
+def _rank_mixing(block: np.ndarray, with_ess: bool) -> np.ndarray:
     result, halves = np.zeros(len(block), MIXING), _split(block)
     scores, ordered = _normal_scores(halves)
     middle = ordered.shape[1] // 2
     distances = np.abs(halves - ordered[:, middle - 1 : middle + 1].mean(1)[:, None, None])
     result["rhat"] = np.fmax(_rhat(scores), _rhat(_normal_scores(distances)[0]))
+    away = np.count_nonzero(distances, axis=2) / halves.shape[2]
+    result["rare"] = (away.mean(1) < _RARE) & (away.max(1) < 10 * _RARE)
+    if not with_ess:
+        return result
     result["bulk"] = _ess(scores)
     result["tail"] = result["common_tail"] = np.inf
     if halves.size < block.size:  # the tails' quantiles count the middle draws too
@@ -105,12 +112,10 @@ def _rank_mixing(block: np.ndarray) -> np.ndarray:
         ess, visited = _ess(below), np.abs(below.mean((1, 2)) - 0.5) < 0.5 - _RARE
         result["tail"] = np.minimum(result["tail"], ess)
         result["common_tail"] = np.minimum(result["common_tail"], np.where(visited, ess, np.inf))
-    away = np.count_nonzero(distances, axis=2) / halves.shape[2]
-    result["rare"] = (away.mean(1) < _RARE) & (away.max(1) < 10 * _RARE)
     return result
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _score_table(count: int) -> np.ndarray:
     """Blom's normal scores of the ranks 1, 1.5, 2, ..., count."""
     probabilities = (np.arange(2, count + 1) / 2 - 0.375) / (count + 0.25)

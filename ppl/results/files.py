@@ -63,7 +63,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
-    scratch = path.parent / f".{os.urandom(8).hex()}.part"
+    scratch = path.parent / f".{path.name[:50]}.{os.urandom(4).hex()}.part"
     with writing(path):
         scratch.touch(exist_ok=False)
         try:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -15,7 +17,11 @@ RHAT_LIMIT = 1.01
 DENSITY_RHAT_LIMIT = 1.05  # looser, since the log density is known at only a few hundred points
 UNSETTLED_RHAT = 1.15  # above this, the chains have not yet found the same distribution
 _FEWEST_DENSITIES = 32  # a chain, for the limit above to be beyond chance
+_MOST_SIGHTED = 3
+_RIVAL_DENSITY = 3.0  # a mode whose log density is this close may hold much of the mass
 _SCREENED = 1_000
+
+Sighting = tuple[int, float, float]  # a column, its median and the mean log density, over a time
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,47 @@ def have_settled(draws: np.ndarray, densities: np.ndarray) -> bool:
     """Whether a stretch of warm-up shows the chains in one place, and no longer travelling."""
     if _density_rhat(densities) > UNSETTLED_RHAT:
         return False
-    records = mixing(draws, np.arange(draws.shape[2]))
+    records = mixing(draws, np.arange(draws.shape[2]), with_ess=False)
     return not (records["rhat"][~records["rare"]] > UNSETTLED_RHAT).any()
+
+
+def sightings(draws: np.ndarray, densities: np.ndarray) -> list[Sighting]:
+    """Where each half of each chain was, in the scalars on which the chains disagree most."""
+    if min(densities.shape[1], draws.shape[1]) < FEWEST_DRAWS:
+        return []
+    rhat = mixing(draws, np.arange(draws.shape[2]), _SCREENED, with_ess=False)["rhat"]
+    columns = [int(k) for k in np.argsort(-rhat)[:_MOST_SIGHTED] if rhat[k] > UNSETTLED_RHAT]
+    halves = zip(np.array_split(draws, 2, 1), np.array_split(densities, 2, 1), strict=True)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return [
+            (column, float(np.median(chain[:, column])), float(own.mean()))
+            for half, levels in halves
+            for chain, own in zip(half, levels, strict=True)
+            for column in columns
+        ]
+
+
+def lost_modes(
+    layout: Layout, draws: np.ndarray, densities: np.ndarray, seen: Iterable[Sighting]
+) -> list[str]:
+    """A doubt if warm-up saw a place as dense as the kept draws, and far from them all.
+
+    Warm-up lasts until the chains agree, which they also do once chance gathers them in one mode.
+    """
+    if min(densities.shape[1], draws.shape[1]) < FEWEST_DRAWS:
+        return []
+    extent = cache(lambda column: (draws[:, :, column].min(), draws[:, :, column].max()))
+    with np.errstate(invalid="ignore", over="ignore"):
+        for column, value, density in seen:
+            low, high = extent(column)
+            is_far = low < high and max(low - value, value - high) > (high - low) / 2
+            if is_far and abs(density - densities.mean()) < _RIVAL_DENSITY:
+                return [
+                    f"in warm-up a chain stayed near {column_name(layout, column)} = {value:.3g}, "
+                    "where the density is as high as at the kept draws, which never come near: "
+                    "the posterior may have several modes"
+                ]
+    return []
 
 
 def judge(layout: Layout, draws: np.ndarray, densities: np.ndarray, ess: float) -> Verdict:
@@ -141,7 +186,7 @@ def _density_rhat(densities: np.ndarray) -> float:
     if densities.shape[1] < _FEWEST_DENSITIES:
         return 1.0
     # Rounded, so that a flat density is constant whatever its rounding errors.
-    rhat = mixing(np.round(densities, 8)[:, :, None], np.arange(1))["rhat"][0]
+    rhat = mixing(np.round(densities, 8)[:, :, None], np.arange(1), with_ess=False)["rhat"][0]
     return 1.0 if np.isnan(rhat) else float(rhat)
 
 

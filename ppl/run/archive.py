@@ -133,6 +133,10 @@ def read(path: Path) -> Archive:
     except OSError as error:
         raise DataError(f"cannot read the fit: {error.strerror}", str(path)) from None
     try:
+        if not path.stat().st_size:
+            file.close()
+            hint = "a run that is killed in its first seconds has saved nothing: run it again"
+            raise DataError("this is not a fit: the file is empty", str(path), hint)
         with file, h5py.File(file, "r") as root:
             if root.attrs["ppl_format"] > FORMAT:
                 message = f"this fit is in the newer format of ppl {root.attrs['ppl_version']}"

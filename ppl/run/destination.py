@@ -79,7 +79,7 @@ class Destination:
         if self.checkpoint != self.out:
             with writing(self.checkpoint):
                 self.checkpoint.unlink(missing_ok=True)
-        self._remove_spills(but=None)
+        self._tidy(None)
 
     def _save_checkpoint(self, fit: Archive) -> None:
         if (mapping := storage.mapping_of(fit.matrix)) is not None:
@@ -87,11 +87,14 @@ class Destination:
                 mapping.flush()
         spill = None if mapping is None else self._spill
         archive.write(fit, self.checkpoint, spill=spill, durable=True)
-        self._remove_spills(but=spill)
+        self._tidy(spill)
 
-    def _remove_spills(self, but: str | None) -> None:
-        escaped = Path(glob.escape(self.checkpoint.name))
-        for path in self.out.parent.glob(spill_path(escaped, "[0-9a-f]" * 8).name):
-            if but is None or path != spill_path(self.checkpoint, but):
+    def _tidy(self, spill: str | None) -> None:
+        """Remove every file of draws but this one, and what a killed run left half written."""
+        escaped, token = Path(glob.escape(self.checkpoint.name)), "[0-9a-f]" * 8
+        leftovers = [*self.out.parent.glob(spill_path(escaped, token).name)]
+        leftovers += self.out.parent.glob(f".{escaped}.{token}.part")
+        for path in leftovers:
+            if spill is None or path != spill_path(self.checkpoint, spill):
                 with suppress(OSError):  # Windows keeps a file that is still mapped
                     path.unlink()

@@ -16,7 +16,15 @@ from ppl.results.cells import MOST_NUMBERS
 from ppl.results.diagnostics import spacing
 from ppl.results.layout import Layout
 from ppl.results.storage import allocate
-from ppl.results.verdict import Verdict, have_settled, judge, lasting_doubts, stuck
+from ppl.results.verdict import (
+    Verdict,
+    have_settled,
+    judge,
+    lasting_doubts,
+    lost_modes,
+    sightings,
+    stuck,
+)
 from ppl.run.sampler import Chain, Sampler
 from ppl.run.settings import Settings
 from ppl.run.state import Allocate, Phase, RunState, Stretch, Track
@@ -170,6 +178,7 @@ class Policy:
         if last:
             self._start_sampling()
         else:
+            state.sightings += sightings(stretch.draws, stretch.densities)
             self._open_window()
 
     def _start_sampling(self) -> None:
@@ -211,6 +220,7 @@ class Policy:
             )
         # Draws that span less than the last window say less than it did about settling.
         if may_reopen and verdict.unsettled and stretch.done >= 2 * state.window:
+            state.sightings += sightings(stretch.draws, stretch.densities)
             self._warm_up(min(stretch.done // 2, self._spare_warmup()))
             return
         if verdict.problems and not fixed:
@@ -227,7 +237,10 @@ class Policy:
         """More sweeps cure none of the doubts added here, so they do not prolong a run."""
         state, stretch = self.state, self.state.stretch
         doubts = [*state.review.doubts, *lasting_doubts(stretch.draws, stretch.densities)]
-        doubts += stuck(self.sampler.layout, stretch.draws, self.sampler.continuous)
+        layout = self.sampler.layout
+        doubts += stuck(layout, stretch.draws, self.sampler.continuous)
+        if not verdict.problems:  # otherwise the draws may merely be too few to have come near
+            doubts += lost_modes(layout, stretch.draws, stretch.densities, state.sightings)
         doubts += [
             f"no proposal for {report.nodes} was accepted"
             for report in state.review.reports

@@ -10,13 +10,13 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ppl.errors import OptionError
+from ppl.errors import OptionError, PplError
 from ppl.run.build import CompiledModel
 from ppl.run.job import Job
 from ppl.run.sampler import Chain, Request
@@ -64,9 +64,9 @@ class RemoteChain:
         task = self._recipe, memory, _generators(self), done, stop, wanted
         try:
             memory[:], states, results = self._executor.submit(_run, *task).result()
-        except BrokenExecutor as error:
+        except Exception as error:  # each executor has errors of its own
             hint = "a run that is saved to a file can be resumed from its last checkpoint"
-            raise OptionError(f"a worker was lost: {error}", hint=hint) from error
+            raise worker_failure(error, hint) from error
         self.rng.bit_generator.state, self.state_rng.bit_generator.state = states
         for request, rows in zip(requests, results, strict=True):
             request.rows[:] = rows
@@ -79,6 +79,14 @@ class RemoteChain:
 
     def work(self) -> float:
         return self._chain.work()
+
+
+def worker_failure(error: Exception, hint: str) -> PplError:
+    if isinstance(error, PplError):
+        return error
+    return PplError(
+        f"the worker failed: {type(error).__name__}: {error}".splitlines()[0], hint=hint
+    )
 
 
 def _generators(chain: Chain) -> list[Any]:

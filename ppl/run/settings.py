@@ -15,6 +15,8 @@ THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+#: For the processes that ppl owns. Compiling makes many objects and few cycles among them.
+GC_THRESHOLD = 200_000
 MOST_CHAINS = 1_000
 MOST_SWEEPS = 10**15
 _RANGES = {

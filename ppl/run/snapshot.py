@@ -56,6 +56,7 @@ class Snapshot:
             "counts": {name: getattr(state, name) for name in _COUNTS},
             "stretch": {name: getattr(stretch, name) for name in _STRETCH_COUNTS},
             "tracks": {name: (track.room, track.every) for name, track in tracks.items()},
+            "sightings": state.sightings,
             "review": asdict(state.review),
             "verdict": state.verdict and state.verdict.problems,
             "generators": [
@@ -93,6 +94,7 @@ class Snapshot:
             stretch,
             Phase(fields["phase"]),
             **fields["counts"],
+            sightings=list(map(tuple, fields["sightings"])),
             review=Review(reports, False, tuple(review["doubts"]), tuple(review["warnings"])),
             verdict=None if fields["verdict"] is None else Verdict(tuple(fields["verdict"])),
         )

@@ -9,7 +9,7 @@ from enum import Enum
 import numpy as np
 
 from ppl.results.storage import Shape, allocate, pieces
-from ppl.results.verdict import Verdict
+from ppl.results.verdict import Sighting, Verdict
 from ppl.run.sampler import Chain, Request, Review
 from ppl.run.settings import Settings
 
@@ -111,6 +111,7 @@ class RunState:
     warmup_goal: int = 0  # warm-up lasts at least until `warmup` reaches this
     window: int = 0  # the length of the latest window
     retunes: int = 0
+    sightings: list[Sighting] = field(default_factory=list)  # from sweeps that were discarded
     work_before: float = 0.0  # of all chains, when this stretch began
     review: Review = field(default_factory=lambda: Review([]))
     verdict: Verdict | None = None

@@ -72,7 +72,7 @@ def test_other_files_are_refused(line, tmp_path):
         ppl.load(path)
     for content in (b"", b"model { }", whole[: len(whole) // 2]):
         path.write_bytes(content)
-        with pytest.raises(ppl.DataError, match="not a fit, or it is damaged"):
+        with pytest.raises(ppl.DataError, match="not a fit"):
             ppl.load(path)
 
 

@@ -17,6 +17,14 @@ def test_predictions_agree_with_the_closed_form(line, new):
     assert_normal(prediction["y"], *line_prediction(X, LINE_DATA["y"], X if new is None else new))
 
 
+def test_a_centred_covariate_keeps_the_centre_that_it_had_in_the_fit():
+    fit = sample(LINE.replace("x[i]", "(x[i] - mean(x[]))"), LINE_DATA)
+    prediction = fit.predict({"x": [4, 6]})
+    centre = X.mean()
+    assert_normal(prediction["y"], *line_prediction(X - centre, LINE_DATA["y"], [4, 6] - centre))
+    assert "Computed from the fit's data, not the new: mean(x[])." in prediction.notes
+
+
 def test_a_seed_fixes_a_prediction(line):
     first, again, other = (line.predict(seed=seed)["y"] for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)

@@ -164,6 +164,7 @@ def test_a_run_killed_at_random_moments_equals_the_unbroken_run(launch, unbroken
         progress.append(ppl.load(path))
     assert progress[0].interrupted
     assert_same(progress[-1].resume(), unbroken)
+    assert not list(tmp_path.glob(".*"))
 
 
 @posix

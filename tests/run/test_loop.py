@@ -94,7 +94,7 @@ def test_draws_depend_on_neither_cores_nor_batches(monkeypatch):
 
 
 def test_a_late_transient_reopens_warmup():
-    sampler = Fake(shown=lambda path, number, sweeps: path + 50 * (sweeps < 400))
+    sampler = Fake(shown=lambda path, number, sweeps: path + 6 * (sweeps < 400))
     fit = run(sampler)
     assert fit.converged
     assert fit["x"].max() < 6
@@ -117,6 +117,10 @@ def test_a_given_warmup_is_never_reopened():
 UNHEALTHY = {
     "apart": (Fake(shown=lambda path, number, sweeps: path + 3 * (number == 2)), "x[1]"),
     "one stuck": (Fake(shown=lambda path, number, sweeps: path * (number != 1)), "x[2]"),
+    "modes that merge": (
+        Fake(shown=lambda path, number, sweeps: path + 12 * (number == 0) * (sweeps < 3000)),
+        "several modes",
+    ),
     "stuck apart": (Fake(shown=lambda path, number, sweeps: number), "R-hat >99"),
     "stuck together": (Fake(shown=lambda *_: 0.3, density=lambda *_: -1.5), "stuck"),
     "one node stuck": (Fake(shown=lambda path, *_: path * [1, 0], continuous=np.arange(2)), "x[2]"),
