@@ -8,7 +8,7 @@ from ppl.errors import OptionError, did_you_mean
 
 #: The rules of `gibbs`, then those that only the other samplers add.
 GIBBS_RULES = ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate")
-REDUCTIONS = ("forced", "sum-out", "quadrature", "merge")
+REDUCTIONS = ("forced", "sum-out", "quadrature", "merge", "gaussian-groups")
 RULES = (
     *GIBBS_RULES,
     *REDUCTIONS,

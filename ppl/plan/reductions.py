@@ -10,6 +10,7 @@ from ppl.plan.choices import Choices
 from ppl.plan.rules.censored import integrate_censored
 from ppl.plan.rules.forced import fix_forced
 from ppl.plan.rules.forward import target_of
+from ppl.plan.rules.gaussian_groups import integrate_groups
 from ppl.plan.rules.merge import merge_rows
 from ppl.plan.rules.quadrature import integrate_effects
 from ppl.plan.rules.sum_out import sum_out
@@ -34,4 +35,6 @@ def reduced_target(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS)
         target = merge_rows(target)
     if choices.allows("sums"):
         target = gaussian_sums(target)
+    if choices.allows("gaussian-groups") and choices.allows("nuts") and not choices.insists_on_eis:
+        target = integrate_groups(target)
     return target

@@ -14,7 +14,7 @@ from ppl.expr.evaluate import evaluate
 from ppl.expr.walk import rows_reading
 from ppl.graph import Graph
 from ppl.jit import Schedule
-from ppl.plan import RULES, Choices
+from ppl.plan import Choices
 from ppl.plan.hamiltonian import Unconstrained, find_mode
 from ppl.plan.importance import Importance
 from ppl.plan.reductions import reduced_target
@@ -74,7 +74,9 @@ class LogDensity(_Embedded):
     """
 
     def __init__(self, graph: Graph, seed: int = 0, jacobian: bool = True) -> None:
-        target = reduced_target(graph, Choices(without=frozenset({"quadrature"} & {*RULES})))
+        target = reduced_target(
+            graph, Choices(without=frozenset({"quadrature", "gaussian-groups"}))
+        )
         for latent in (latent for latent in target.latents if latent.is_discrete):
             message = f"{latent.name} is discrete and cannot be summed out, so there is no gradient"
             raise ModelError(message, latent.nodes.span, "sample this model instead")

@@ -134,6 +134,32 @@ def test_interweaving_crosses_a_funnel():
     assert np.corrcoef(np.log(fast["s"][0, 1:]), np.log(fast["s"][0, :-1]))[0, 1] < 0.6
 
 
+SLOPES = """
+    for (i in 1:length(y)) { y[i] ~ dnorm(a[g[i]] + b[%s] * x[i] + c0, tau) }
+    for (j in 1:100) { a[j] ~ dnorm(0, 1 / s^2)  b[j] ~ dnorm(m + 0.5 * a[j], 4) }
+    c0 ~ dnorm(0, 1)  m ~ dnorm(0, 1)  tau ~ dgamma(1, 1)  s ~ dunif(0, 5)
+"""
+
+
+def test_small_gaussian_groups_are_integrated_out_and_drawn_back():
+    g, x = np.append(RNG.integers(100, size=300), np.arange(100)), RNG.normal(size=400)
+    data = {"g": g + 1, "x": x, "y": RNG.normal(RNG.normal(size=100)[g] * (1 + x))}
+    body, monitor = SLOPES % "g[i]", "c0,m,tau,s,a,b"
+    assert [r.rule for r in plan_of(body, data).target.removed] == ["gaussian-groups"] * 2
+    assert not plan_of(SLOPES % "101 - g[i]", data).target.removed
+    fast = sample(body, data, monitor=monitor)
+    plain = sample(body, data, monitor=monitor, sampler="gibbs", thin=10)
+    for name in ("c0", "m", "tau", "s"):
+        assert_agree(fast[name], plain[name])
+    for weights in ([1, 0], [0, 1], [1, -1]):
+        assert_agree(
+            *(
+                np.dot(weights, [f["a"][..., 7].ravel(), f["b"][..., 7].ravel()]).reshape(4, -1)
+                for f in (fast, plain)
+            )
+        )
+
+
 def test_a_change_point_moves_with_its_regression_integrated_out():
     body = """
         for (i in 1:12) { y[i] ~ dnorm(a + b * step(i - k), 25) }
