@@ -29,15 +29,19 @@ from ppl.plan.target import Latent, Removed, Target, cells_of
 from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside
 
-LEAST_GROUPS = 100  # Gibbs is about as quick on fewer, and has less to compile and tune
+LEAST_ROWS = 400  # of data; on fewer, Gibbs has finished before this could compile and tune
+LEAST_GROUPS = 3
 WIDEST, MOST_OTHERS = 4, 30  # cells in a group, and cells that remain
 Matrix = list[list[Expr]]  # its lower triangle
 
 
 def integrate_groups(target: Target) -> Target:
-    large = [latent for latent in target.latents if len(latent) >= LEAST_GROUPS]
+    groups = max([LEAST_GROUPS, *map(len, target.latents)])
+    if sum(nodes.size for nodes in target.graph.nodes if nodes.observed) < LEAST_ROWS:
+        return target
+    large = [latent for latent in target.latents if len(latent) == groups]
     others = [latent for latent in target.latents if latent not in large]
-    fits = all(x.is_scalar and x.is_unconstrained and len(x) == len(large[0]) for x in large)
+    fits = all(x.is_scalar and x.is_unconstrained for x in large)
     if not (fits and 0 < len(large) <= WIDEST and 1 < len(cells_of(others)) <= MOST_OTHERS):
         return target
     is_smooth = (
