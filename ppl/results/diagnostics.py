@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 from statistics import NormalDist
+from typing import Literal
 
 import numpy as np
 
@@ -31,6 +32,8 @@ MIXING = np.dtype(
 
 def blocks(draws: np.ndarray, columns: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """Copies of the columns, a few at a time, each with its place among `columns`."""
+    # Once it has freed a large array, glibc reuses smaller ones instead of mapping each afresh.
+    np.empty(32 * _BLOCK)
     step = max(1, _BLOCK // max(1, draws.shape[0] * draws.shape[1]))
     for first in range(0, len(columns), step):
         place = slice(first, first + step)
@@ -95,11 +98,14 @@ def _split(block: np.ndarray) -> np.ndarray:
 
 def _rank_mixing(block: np.ndarray, with_ess: bool) -> np.ndarray:
     result, halves = np.zeros(len(block), MIXING), _split(block)
-    scores, ordered = _normal_scores(halves)
-    middle = ordered.shape[1] // 2
-    distances = np.abs(halves - ordered[:, middle - 1 : middle + 1].mean(1)[:, None, None])
-    result["rhat"] = np.fmax(_rhat(scores), _rhat(_normal_scores(distances)[0]))
-    away = np.count_nonzero(distances, axis=2) / halves.shape[2]
+    order, ordered = _sorted(halves.reshape(len(block), -1), "quicksort")
+    scores, middle = _normal_scores(order, ordered).reshape(halves.shape), ordered.shape[1] // 2
+    median = ordered[:, middle - 1 : middle + 1].mean(1, keepdims=True)
+    # The distances of sorted draws fall and then rise, so a merge sorts them in one pass.
+    merged, distances = _sorted(np.abs(ordered - median), "stable")
+    folded = _normal_scores(order.take(merged), distances).reshape(halves.shape)
+    result["rhat"] = np.fmax(_rhat(scores), _rhat(folded))
+    away = np.count_nonzero(halves != median[:, :, None], axis=2) / halves.shape[2]
     result["rare"] = (away.mean(1) < _RARE) & (away.max(1) < 10 * _RARE)
     if not with_ess:
         return result
@@ -123,24 +129,27 @@ def _score_table(count: int) -> np.ndarray:
     return np.concatenate([lower, [0.0], -lower[::-1]])
 
 
-def _normal_scores(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The normal score of each draw's rank within its scalar, and each scalar's sorted draws."""
-    rows = block.reshape(len(block), -1)
-    count = rows.shape[1]
-    order = rows.argsort(axis=1)
-    order += count * np.arange(len(rows))[:, None]
-    ordered = rows.take(order)
-    table = _score_table(count)
-    ranked = np.tile(table[::2], len(rows))
+def _sorted(
+    rows: np.ndarray, kind: Literal["quicksort", "stable"]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flat positions that sort each row, and the sorted rows."""
+    order = rows.argsort(axis=1, kind=kind)
+    order += rows.shape[1] * np.arange(len(rows))[:, None]
+    return order, rows.take(order)
+
+
+def _normal_scores(order: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """The normal score of each draw's rank within its row, at the draw's flat position."""
+    count = ordered.shape[1]
+    table, scores = _score_table(count), np.empty(order.size)
+    scores[order] = table[::2]
     # A run of equal draws, from `first` to `last`, shares its mean rank.
-    repeats = np.zeros(rows.size + 1, bool)
-    repeats[:-1].reshape(rows.shape)[:, 1:] = ordered[:, 1:] == ordered[:, :-1]
+    repeats = np.zeros(order.size + 1, bool)
+    repeats[:-1].reshape(order.shape)[:, 1:] = ordered[:, 1:] == ordered[:, :-1]
     first, last = np.flatnonzero(repeats[1:] != repeats[:-1]).reshape(-1, 2).T
     shared = table[first % count + last % count]
-    ranked[repeats[1:] | repeats[:-1]] = np.repeat(shared, last - first + 1)
-    scores = np.empty(rows.size)
-    scores[order.ravel()] = ranked
-    return scores.reshape(block.shape), ordered
+    scores[order.ravel()[repeats[1:] | repeats[:-1]]] = np.repeat(shared, last - first + 1)
+    return scores
 
 
 def _rhat(block: np.ndarray) -> np.ndarray:

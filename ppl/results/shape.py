@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 _BINS = 128
+_QUANTILES = 1_000  # evenly spaced sorted draws, which show the shape as well as all do
 _BULK = 0.8  # the mode is sought around the shortest interval that holds this share
 
 
@@ -34,11 +35,14 @@ def mode(ordered: np.ndarray) -> np.ndarray:
 
 def _peak(ordered: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     rows, count = ordered.shape
+    stride = max(1, count // _QUANTILES)
     margin = (high - low) / 4
     start, stop = np.maximum(low - margin, ordered[:, 0]), np.minimum(high + margin, ordered[:, -1])
     step = (stop - start) / _BINS
     with np.errstate(all="ignore"):  # bins 0 and _BINS + 1 take what lies outside
-        bins = np.nan_to_num((ordered - start[:, None]) / step[:, None] + 1).clip(0, _BINS + 1)
+        bins = np.nan_to_num(
+            (ordered[:, stride // 2 :: stride] - start[:, None]) / step[:, None] + 1
+        ).clip(0, _BINS + 1)
     bins = bins.astype(np.int64) + (_BINS + 2) * np.arange(rows)[:, None]
     counts = np.bincount(bins.ravel(), minlength=rows * (_BINS + 2)).reshape(rows, _BINS + 2)
     # For a mode the best bandwidth shrinks as n^(-1/7). Each bin's weights add up to one, so

@@ -148,10 +148,11 @@ class CompiledModel:
     def review(self, chains: Sequence[sampler.Chain], may_retune: bool) -> sampler.Review:
         memories = [chain.memory for chain in chains]
         findings = [update.review(memories, may_retune) for update in self.plan.updates]
+        failed = dict.fromkeys(check(v) for check in self.plan.target.checks for v in memories)
         return sampler.Review(
             [finding.report for finding in findings if finding.report],
             any(finding.retune for finding in findings),
-            tuple(doubt for finding in findings for doubt in finding.doubts),
+            (*(doubt for finding in findings for doubt in finding.doubts), *filter(None, failed)),
             tuple(warning for finding in findings for warning in finding.warnings),
         )
 
