@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl.codegen import Code
+from ppl.errors import ModelError
+from ppl.expr.nodes import Expr
 from ppl.graph import Graph
 from ppl.graph.nodes import Nodes
 from ppl.jit import Schedule, link, rng_address
@@ -29,7 +31,7 @@ class Replay:
         unobserved = [nodes for nodes in graph.nodes if not nodes.observed]
         sources = [Latent.of(nodes, np.arange(nodes.size), is_free) for nodes in unobserved]
         target = Target(graph, Code(memory), [], [])
-        self._schedule = Schedule(ancestral_runs(target, wanted, sources, Nodes.draw))
+        self._schedule = Schedule(ancestral_runs(target, wanted, sources, _draw))
         link(self._schedule)
         self._memory = memory.initial()
         self.given, self.wanted = np.ascontiguousarray(given), np.ascontiguousarray(wanted)
@@ -46,6 +48,13 @@ class Replay:
                 self._schedule.address, self._memory, rng_address(rng), count, *inputs, *outputs
             )
         return results
+
+
+def _draw(nodes: Nodes) -> Expr:
+    if nodes.law.has("improper"):
+        name, hint = nodes.statement.name, "give it a proper prior, or a value with --parameters"
+        raise ModelError(f"{name} cannot be drawn: its prior is improper", nodes.span, hint)
+    return nodes.draw()
 
 
 def generator(seed: int) -> np.random.Generator:

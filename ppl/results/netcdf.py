@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,13 +44,13 @@ class Placement:
 
     @staticmethod
     def of(monitor: Monitor) -> Placement:
-        name = monitor.name + "_" * (monitor.name.rstrip("_") in ("chain", "draw"))
+        name = stored_name(monitor.name)
         cells = np.concatenate([monitor.cells, monitor.fixed_cells]).astype(np.int64)
         indices = np.unravel_index(cells, monitor.shape) if monitor.shape else ()
         kept = [np.unique(index, return_inverse=True) for index in indices]
         sizes = [len(used) for used, _ in kept]
         if math.prod(sizes) > max(_SMALL, _MOST_PADDING * len(cells)):
-            axes, places = {f"{name}_cell": cells + 1}, np.arange(len(cells))
+            axes, places = {f"{name}_dim_cell": cells + 1}, np.arange(len(cells))
         else:
             axes = {f"{name}_dim_{k}": _labels(monitor, k, u) for k, (u, _) in enumerate(kept)}
             places = np.ravel_multi_index([at for _, at in kept], sizes) if kept else cells
@@ -64,6 +65,11 @@ class Placement:
         stored = np.full((*columns.shape[:2], math.prod(self.shape)), np.nan)
         stored[..., self.recorded], stored[..., self.fixed] = columns, self.monitor.fixed_values
         return stored.reshape(*columns.shape[:2], *self.shape)
+
+
+def stored_name(name: str) -> str:
+    """A variable's name, with an underscore if a dimension could have it."""
+    return name + "_" * bool(re.fullmatch(r"(chain|draw|.*_dim_(\d+|cell))_*", name))
 
 
 def _labels(monitor: Monitor, axis: int, indices: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from ppl import __version__
-from ppl.data import Datum
+from ppl.data import Dataset, Datum
 from ppl.errors import DataError, PplError
 from ppl.results import netcdf, storage
 from ppl.results.draws import Draws
@@ -82,7 +82,7 @@ def fill(root: Any, fit: Archive, extra: Mapping[str, Draws], spill: str | None 
     )
     groups = {name: GroupWriter(root, name) for name in ("constant_data", "observed_data")}
     for name, values in fit.problem.values.items():
-        groups[_data_group(name, fit.observed)].array(name, values)
+        groups[_data_group(name, fit.observed)].array(netcdf.stored_name(name), values)
     for name, draws in {**extra, "ppl_states": fit.states}.items():
         every = fit.state_thin * (fit.states.draws // max(1, draws.draws))
         GroupWriter(root, name).draws(draws.layout, draws.matrix, numbers(draws.draws, every))
@@ -169,10 +169,10 @@ def _read(root: Any, path: Path) -> Archive:
         return Draws(layout, matrix)
 
     observed, snapshot = tuple(header["observed"]), header["snapshot"]
-    data = {
-        name: Datum(np.array(root[_data_group(name, observed)][name], float), str(path), (*labels,))
-        for name, labels in header["data"].items()
-    }
+    data: Dataset = {}
+    for name, labels in header["data"].items():
+        values = root[_data_group(name, observed)][netcdf.stored_name(name)]
+        data[name] = Datum(np.array(values, float), str(path), tuple(labels))
     model = ModelText(header["model_name"], root.attrs["model"])
     arrays = {name: root["ppl_sampler"][name][()] for name in snapshot["arrays"]}
     posterior = draws_in("posterior")
@@ -182,7 +182,7 @@ def _read(root: Any, path: Path) -> Archive:
         **{name: header[name] for name in (*_FACTS, "choices", "request", "plan")},
         **{name: tuple(header[name]) for name in _TEXTS},  # type: ignore[arg-type]
         updates=tuple(UpdateReport(**report) for report in header["updates"]),
-        problem=Problem(model, {**data}, header["seed"]),
+        problem=Problem(model, data, header["seed"]),
         observed=observed,
         settings=Settings(**header["settings"]),
         states=draws_in("ppl_states"),

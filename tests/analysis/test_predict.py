@@ -87,6 +87,8 @@ def test_simulated_data_can_be_fitted(tmp_path):
     assert_normal(fit["b"], mean[1], covariance[1, 1] ** 0.5)
     with pytest.raises(ppl.OptionError, match="parameters names c"):
         model.simulate(LINE_DATA, parameters={"c": 1})
+    with pytest.raises(ppl.ModelError, match="a cannot be drawn"):
+        ppl.Model(LINE.replace("a ~ dnorm(0, 0.25)", "a ~ dflat()")).simulate(LINE_DATA)
 
 
 def test_an_expression_is_evaluated_at_each_draw(groups):

@@ -175,10 +175,10 @@ def test_coda_files_index_each_scalar(fit, tmp_path):
 
 def test_a_netcdf_file_keeps_only_the_monitored_indices(fit, tmp_path):
     diagonal = Monitor("d", (500, 500), np.arange(500) * 501, np.empty(0, int), np.empty(0))
-    fit = fit_of(*fit.layout.monitors, diagonal, whole("draw"), draws=5)
+    fit = fit_of(*fit.layout.monitors, diagonal, whole("draw"), whole("b_dim_0"), draws=5)
     fit.save(tmp_path / "x.nc")
     with xarray.open_dataset(tmp_path / "x.nc", group="posterior", engine="h5netcdf") as stored:
         np.testing.assert_array_equal(stored["b"], fit["b"][..., :2])
         np.testing.assert_array_equal(stored["file"].sel(file_dim_0="south"), fit["file"][:, :, 1])
-        np.testing.assert_array_equal(stored["d"].sel(d_cell=502), fit["d"][..., 1, 1])
+        np.testing.assert_array_equal(stored["d"].sel(d_dim_cell=502), fit["d"][..., 1, 1])
         np.testing.assert_array_equal(stored["draw_"], fit["draw"])
