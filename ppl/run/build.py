@@ -99,7 +99,8 @@ class CompiledModel:
         return explain(self.plan)
 
     def source(self) -> str:
-        code = generated_sources(*self._code, self._starter.density, self._starter.draw)
+        first = self._program.sweep, self._program.state.schedule  # whatever is monitored
+        code = generated_sources(*first, *self._code, self._starter.density, self._starter.draw)
         return "\n\n".join(generated.source for generated in code)
 
     def blank(self) -> np.ndarray:

@@ -46,6 +46,7 @@ class Destination:
         self.seconds = CHECKPOINT_SECONDS if seconds is None else seconds
         self._due: float | None = None
         self._spill: str | None = None  # the token of the latest file of draws
+        self._unsaved: list[Path] = []  # files of draws on which no checkpoint rests
 
     def check_room(self, layout: Layout, shape: storage.Shape) -> None:
         chains, room, width = shape
@@ -57,7 +58,8 @@ class Destination:
         if not storage.is_large(shape):
             return storage.allocate(shape)
         self._spill = os.urandom(4).hex()
-        with writing(self.out), spill_path(self.checkpoint, self._spill).open("x+b") as file:
+        self._unsaved.append(path := spill_path(self.checkpoint, self._spill))
+        with writing(self.out), path.open("x+b") as file:
             storage.reserve(file, shape)
             return storage.mapped(file, shape)
 
@@ -81,12 +83,19 @@ class Destination:
                 self.checkpoint.unlink(missing_ok=True)
         self._tidy(None)
 
+    def close(self) -> None:
+        """A run that fails leaves only its last checkpoint."""
+        for path in self._unsaved:
+            with suppress(OSError):
+                path.unlink()
+
     def _save_checkpoint(self, fit: Archive) -> None:
         if (mapping := storage.mapping_of(fit.matrix)) is not None:
             with writing(self.out):
                 mapping.flush()
         spill = None if mapping is None else self._spill
         archive.write(fit, self.checkpoint, spill=spill, durable=True)
+        self._unsaved.clear()
         self._tidy(spill)
 
     def _tidy(self, spill: str | None) -> None:

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,24 +68,29 @@ class Session:
 
     def start(self) -> Archive:
         self._request = self.job.request
-        policy = self._policy(loop.start_chains(self.compiled, self.settings))
-        policy.begin()
-        return self._finish(policy)
+        with self._closing():
+            policy = self._policy(loop.start_chains(self.compiled, self.settings))
+            policy.begin()
+            return self._finish(policy)
 
     def resume(self, saved: Archive, draws: int | None, max_sweeps: int | None) -> Archive:
         """Go on to the planned end, or to a new one."""
         settings = _extended(saved, self.settings, draws, max_sweeps)
         self._check_room(settings)
         self._request = saved.request
-        if saved.snapshot.suits(self.compiled):
-            rows = saved.matrix, saved.states.matrix
-            state = saved.snapshot.state(self.settings, *rows, self.allocate)
-            policy = self._policy(saved.snapshot.chains(self.compiled), state)
-        else:
-            policy = self._restarted(saved)
-        if settings != self.settings:
-            policy.extend(settings)
-        return self._finish(policy)
+        with self._closing():
+            if saved.snapshot.suits(self.compiled):
+                rows = saved.matrix, saved.states.matrix
+                state = saved.snapshot.state(self.settings, *rows, self.allocate)
+                policy = self._policy(saved.snapshot.chains(self.compiled), state)
+            else:
+                policy = self._restarted(saved)
+            if settings != self.settings:
+                policy.extend(settings)
+            return self._finish(policy)
+
+    def _closing(self) -> AbstractContextManager[object]:
+        return closing(self.means.destination) if self.means.destination else nullcontext()
 
     def _restarted(self, saved: Archive) -> Policy:
         """New chains at the saved values, tuned afresh, which add to the saved draws."""

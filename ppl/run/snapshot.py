@@ -82,8 +82,9 @@ class Snapshot:
         self, settings: Settings, draws: np.ndarray, states: np.ndarray, allocate: Allocate
     ) -> RunState:
         fields, sizes, review = self.fields, self.fields["tracks"], self.fields["review"]
+        room, thin = sizes["monitored"]
         stretch = Stretch(
-            Track.holding(self.arrays.get("monitored", draws), *sizes["monitored"], allocate),
+            Track.holding(self.arrays.get("monitored", draws), room, thin, allocate),
             Track.holding(self.arrays["probes"], *sizes["probes"]),
             Track.holding(states, *sizes["states"]),
             **fields["stretch"],

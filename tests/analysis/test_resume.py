@@ -98,6 +98,18 @@ def test_draws_too_many_for_memory_stream_to_disk(checkpoints, monkeypatch, tmp_
         assert_same(found, expected)
 
 
+def test_a_run_that_fails_leaves_no_file_of_draws(monkeypatch, tmp_path):
+    def fail(*_):
+        assert list(tmp_path.glob("*.draws"))
+        raise MemoryError
+
+    monkeypatch.setattr(storage, "MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr("ppl.run.policy.judge", fail)
+    with pytest.raises(MemoryError):
+        sample(GROUPS, GROUP_DATA, sampler="gibbs", out=tmp_path / "fit.nc")
+    assert not list(tmp_path.iterdir())
+
+
 def test_draws_too_many_for_anywhere_are_refused(tmp_path):
     with pytest.raises(ppl.OptionError, match="streams to disk"):
         sample(GROUPS, GROUP_DATA, draws=10**9)
