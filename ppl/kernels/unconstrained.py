@@ -1,4 +1,7 @@
-"""A log density as a function on the real line: x = bound +- exp(q), or a scaled logistic of q.
+"""A log density as a function on the real line: x = bound +- exp(q), or a scaled normal cdf of q.
+
+A density that is positive at a bound then has a normal tail in q. Under the logistic it would have
+an exponential one, far wider than its bulk, in which trajectories and proposals both stall.
 
 `chart` is the record of a Routine of `access`. A point is the array [log density, q, gradient].
 """
@@ -6,6 +9,7 @@
 import math
 
 from ppl.jit import Floats, Ints, at, floats, ints, kernel, run
+from ppl.kernels.special.normal import phi, probit
 
 # The record. LOWER and UPPER list the bounds of the coordinates that BOUNDED lists.
 SIZE, CELLS, SLOPES, BOUNDED_COUNT, BOUNDED, LOWER, UPPER, VALUE, GRADIENT = range(1, 10)
@@ -14,12 +18,13 @@ LOCATE, PLACE, DIFFERENTIATE, DIFFERENTIATE_WITHOUT_JACOBIAN = range(4)
 
 INFINITY = math.inf
 NUDGE = 1e-10  # how far inside its bounds a value that lies on them is taken to be, relatively
-FARTHEST = 690.0  # of a log or logit; past it, a gradient such as 1 / x overflows
+FARTHEST = 690.0  # of a log; past it, a gradient such as 1 / x overflows
+LEAST_GAP, ROOT_2_PI = math.exp(-FARTHEST), math.sqrt(2.0 * math.pi)
 
 
 @kernel
 def place(chart: Ints, v: Floats, q: Floats) -> float:
-    """Set the cells from q. Returns log |dx/dq|, or -inf if x is rounded onto a bound."""
+    """Set the cells from q. Returns log |dx/dq| up to a constant, or -inf if x is rounded onto a bound."""
     cells, bounded = ints(chart[CELLS]), ints(chart[BOUNDED])
     for k in range(chart[SIZE]):
         v[cells[k]] = q[k]
@@ -30,10 +35,9 @@ def place(chart: Ints, v: Floats, q: Floats) -> float:
             x = lower + math.exp(q[k]) if upper == INFINITY else upper - math.exp(q[k])
             log_jacobian += q[k]
         else:
-            odds = math.exp(-abs(q[k]))
-            gap = (upper - lower) * odds / (1.0 + odds)
+            gap = (upper - lower) * phi(-abs(q[k]))
             x = lower + gap if q[k] < 0.0 else upper - gap
-            log_jacobian += math.log(gap / (1.0 + odds))
+            log_jacobian += -0.5 * q[k] * q[k] if gap > LEAST_GAP else -INFINITY
         if not lower < x < upper or abs(q[k]) > FARTHEST:
             log_jacobian = -INFINITY
         v[cells[k]] = x
@@ -52,8 +56,10 @@ def locate(chart: Ints, v: Floats, q: Floats) -> None:
         nudge = NUDGE * (abs(q[k]) + min(below + above, 1.0))
         log_below = 0.0 if below == INFINITY else math.log(below if below > 0.0 else nudge)
         log_above = 0.0 if above == INFINITY else math.log(above if above > 0.0 else nudge)
-        logit = log_above if below == INFINITY else log_below - log_above
-        q[k] = max(-FARTHEST, min(logit, FARTHEST))
+        q[k] = max(-FARTHEST, min(log_above if below == INFINITY else log_below, FARTHEST))
+        if below + above < INFINITY:
+            nearer = max(math.exp(min(log_below, log_above)), 2.0 * LEAST_GAP) / (below + above)
+            q[k] = probit(nearer) if below < above else -probit(nearer)
 
 
 @kernel
@@ -77,8 +83,8 @@ def differentiate(
         if below + above == INFINITY:
             gradient[k] = gradient[k] * (below if above == INFINITY else -above) + jacobian
         else:
-            share = above / (below + above)
-            gradient[k] = gradient[k] * below * share + jacobian * (2.0 * share - 1.0)
+            slope = (below + above) * math.exp(-0.5 * q[k] * q[k]) / ROOT_2_PI
+            gradient[k] = gradient[k] * slope - jacobian * q[k]
     return log_density if log_density < INFINITY else -INFINITY
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from ppl.jit import Floats, Ints, Routine, Schedule, accumulate, at, floats, kernel
 from ppl.kernels import leapfrog
@@ -384,10 +384,10 @@ def test_the_unconstrained_density_its_gradient_and_its_maps(jacobian):
     target = Unconstrained(density, np.zeros(10), np.random.default_rng(0), jacobian)
 
     def exact(q):
-        x = [np.exp(q[0]), -np.exp(q[1]), special.expit(q[2]), 2 + 5 * special.expit(q[3]), q[4]]
+        x = [np.exp(q[0]), -np.exp(q[1]), special.ndtr(q[2]), 2 + 5 * special.ndtr(q[3]), q[4]]
         np.testing.assert_allclose(target.constrain(q), x, rtol=1e-14)
         np.testing.assert_allclose(target.unconstrain(x), q, rtol=1e-12)
-        log_jacobian = q[:2].sum() + stats.logistic.logpdf(q[2:4]).sum()
+        log_jacobian = q[:2].sum() + stats.norm.logpdf(q[2:4]).sum()
         return sum(m.logpdf(e) for m, e in zip(marginals, x, strict=True)) + jacobian * log_jacobian
 
     q, other = np.array([0.3, -1.0, 2.0, -0.7, 1.0]), np.array([-2.0, 1.0, -3.0, 4.0, 0.1])
@@ -397,8 +397,19 @@ def test_the_unconstrained_density_its_gradient_and_its_maps(jacobian):
     assert target(np.full(5, 800.0))[0] == -np.inf
 
 
+def beta_mode_by_probit():
+    """Where the density of q = probit(x) peaks, for x from a beta(2, 5)."""
+
+    def slope(x):
+        q = special.ndtri(x)
+        return (1 / x - 4 / (1 - x)) * stats.norm.pdf(q) - q
+
+    return optimize.brentq(slope, 0.1, 0.5)
+
+
 @pytest.mark.parametrize(
-    ("jacobian", "expected"), [(False, [1 / 3, -4, 0.2]), (True, [2 / 3, -6, 2 / 7])]
+    ("jacobian", "expected"),
+    [(False, [1 / 3, -4, 0.2]), (True, [2 / 3, -6, beta_mode_by_probit()])],
 )
 def test_the_mode_under_bounds(jacobian, expected):
     v = np.array([1e4, -1e-4, 0.999, 3.0, -20.0, *[0.0] * 5])
