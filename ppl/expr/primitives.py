@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
@@ -16,7 +16,6 @@ from ppl.jit import Kernel
 from ppl.kernels import rounding, vector
 from ppl.kernels.random import RANDOM as RANDOM_KERNELS
 from ppl.kernels.special import SPECIAL
-from ppl.kernels.special.normal import log_phi_slope
 from ppl.kernels.start import start_value
 
 #: From the result and the operands, the derivative with respect to each operand.
@@ -110,6 +109,12 @@ def _log_density(a: Expr) -> Expr:
     return -0.5 * a**2 - 0.5 * math.log(2 * math.pi)
 
 
+def _log_phi_slope(y: Expr, a: Expr) -> Expr:
+    """Far to the left the two logs cancel, and the asymptotic series takes over."""
+    series = -a - (1 / a) * (1 - 2 * (1 / a) ** 2)
+    return op("piecewise", op(">", a, -100), op("exp", _log_density(a) - y), series)
+
+
 INDEX_TOLERANCE = 1e-8
 
 
@@ -184,8 +189,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "loggam": _costly(SPECIAL["loggam"], None, lambda y, a: op("digamma", a)),
     "digamma": _costly(SPECIAL["digamma"], None, lambda y, a: op("trigamma", a)),
     "phi": _costly(SPECIAL["phi"], None, lambda y, a: op("exp", _log_density(a))),
-    "log_phi": _costly(SPECIAL["log_phi"], None, lambda y, a: op("log_phi_slope", a)),
-    "log_phi_slope": replace(_costly(log_phi_slope, None, lambda y, a: -y * (a + y)), public=False),
+    "log_phi": _costly(SPECIAL["log_phi"], None, _log_phi_slope),
     "probit": _costly(SPECIAL["probit"], None, lambda y, a: op("exp", -_log_density(y))),
     "log1mexp": _costly(SPECIAL["log1mexp"], None, lambda y, a: -1 / op("expm1", -a)),
     "ilogit": Primitive(
