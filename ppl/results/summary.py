@@ -151,7 +151,8 @@ class Summary(Mapping[str, dict[str, float]]):
         recorded = sources < len(monitor.cells)
         rows = np.full(len(sources), np.nan, _ROW)
         if self._draws.shape[1]:
-            rows[recorded] = self._describe(columns.start + sources[recorded])
+            with np.errstate(over="ignore", invalid="ignore"):
+                rows[recorded] = self._describe(columns.start + sources[recorded])
         fixed = monitor.fixed_values[sources[~recorded] - len(monitor.cells)]
         for name in _PLACES:
             rows[name][~recorded] = fixed
@@ -166,9 +167,8 @@ class Summary(Mapping[str, dict[str, float]]):
             part = rows[place]
             part["mcse"] = standard_error(block)
             pooled = block.reshape(len(block), -1)
-            with np.errstate(over="ignore", invalid="ignore"):
-                part["mean"] = pooled.mean(1)
-                part["sd"] = pooled.std(1, ddof=1) if pooled.shape[1] > 1 else np.nan
+            part["mean"] = pooled.mean(1)
+            part["sd"] = pooled.std(1, ddof=1) if pooled.shape[1] > 1 else np.nan
             pooled.sort(axis=1)
             lower, upper = self._interval(pooled)
             places = lower, quantile(pooled, 0.5), upper, mode(pooled)

@@ -17,6 +17,7 @@ RHAT_LIMIT = 1.01
 DENSITY_RHAT_LIMIT = 1.05  # looser, since the log density is known at only a few hundred points
 UNSETTLED_RHAT = 1.15  # above this, the chains have not yet found the same distribution
 _FEWEST_DENSITIES = 32  # a chain, for the limit above to be beyond chance
+_ABSURD = 1e100  # as a median, which heavy tails do not reach
 _MOST_SIGHTED = 3
 _RIVAL_DENSITY = 3.0  # a mode whose log density is this close may hold much of the mass
 _SCREENED = 1_000
@@ -134,6 +135,15 @@ def stuck(layout: Layout, draws: np.ndarray, continuous: np.ndarray) -> list[str
     return [f"the chains are stuck at one value of {names}"] if names else []
 
 
+def drifted(layout: Layout, draws: np.ndarray, continuous: np.ndarray) -> list[str]:
+    """A doubt about a continuous unknown that only the range of floats has stopped."""
+    for column in continuous[(np.abs(draws[:, -1:, continuous]) > _ABSURD).any((0, 1))].tolist():
+        if (size := np.quantile(np.abs(draws[:, :, column]), 0.5, method="lower")) > _ABSURD:
+            name = column_name(layout, column)
+            return [f"{name} has drifted to a size of {size:.0e}: the posterior may be improper"]
+    return []
+
+
 def not_finite(layout: Layout, draws: np.ndarray) -> list[str]:
     """A warning about the cells that have values, but not all of them finite."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -186,7 +196,9 @@ def _density_rhat(densities: np.ndarray) -> float:
     if densities.shape[1] < _FEWEST_DENSITIES:
         return 1.0
     # Rounded, so that a flat density is constant whatever its rounding errors.
-    rhat = mixing(np.round(densities, 8)[:, :, None], np.arange(1), with_ess=False)["rhat"][0]
+    with np.errstate(over="ignore"):
+        rounded = np.round(densities, 8)
+    rhat = mixing(rounded[:, :, None], np.arange(1), with_ess=False)["rhat"][0]
     return 1.0 if np.isnan(rhat) else float(rhat)
 
 

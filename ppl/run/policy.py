@@ -18,6 +18,7 @@ from ppl.results.layout import Layout
 from ppl.results.storage import allocate
 from ppl.results.verdict import (
     Verdict,
+    drifted,
     have_settled,
     judge,
     lasting_doubts,
@@ -239,6 +240,7 @@ class Policy:
         doubts = [*state.review.doubts, *lasting_doubts(stretch.draws, stretch.densities)]
         layout = self.sampler.layout
         doubts += stuck(layout, stretch.draws, self.sampler.continuous)
+        doubts += drifted(layout, stretch.draws, self.sampler.continuous)
         if not verdict.problems:  # otherwise the draws may merely be too few to have come near
             doubts += lost_modes(layout, stretch.draws, stretch.densities, state.sightings)
         doubts += [

@@ -121,6 +121,7 @@ UNHEALTHY = {
         Fake(shown=lambda path, number, sweeps: path + 12 * (number == 0) * (sweeps < 3000)),
         "several modes",
     ),
+    "drifted": (Fake(shown=lambda path, *_: 1e199 * path, continuous=np.arange(2)), "drifted"),
     "stuck apart": (Fake(shown=lambda path, number, sweeps: number), "R-hat >99"),
     "stuck together": (Fake(shown=lambda *_: 0.3, density=lambda *_: -1.5), "stuck"),
     "one node stuck": (Fake(shown=lambda path, *_: path * [1, 0], continuous=np.arange(2)), "x[2]"),
