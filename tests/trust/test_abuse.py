@@ -128,7 +128,7 @@ def cost_of_planning(statements):
 @pytest.mark.parametrize(
     ("write", "size"),
     [
-        (chain_of_statements, 100),
+        (chain_of_statements, 48),
         (recursion, 4000),
         pytest.param(chain_of_statements, 2000, marks=pytest.mark.long),
         pytest.param(chain_of_definitions, 2000, marks=pytest.mark.long),

@@ -26,6 +26,7 @@ SERIES += "for (i in 2:4) { h[i] ~ dnorm(r * h[i - 1], t) } "
 COUNTS = SERIES + EACH("y[i] ~ dpois(exp(h[i]))")
 SURVIVAL = "s ~ dbeta(3, 2) p ~ dbeta(2, 2) z[1] ~ dbern(s) " + EACH("y[i] ~ dbern(z[i] * p)")
 SURVIVAL += "for (i in 2:4) { z[i] ~ dbern(z[i - 1] * s) }"
+UNGROUPED = {"without": frozenset({"gaussian-groups"})}
 REALS, WHOLES = [0.8, 1.9, 1.1, 0.2], [0, 3, 1, 4]
 
 #: A model with no data, the method that it must use, and the options that make it do so.
@@ -72,8 +73,13 @@ USES = [
     ),
     ("enumerate", LABELS, {"y": REALS}, {"sampler": "gibbs"}),
     ("nuts", SPREAD + EACH("y[i] ~ dt(m, t, 4)"), {"y": REALS}, {}),
-    ("interweave", GROUPS + EACH("y[i] ~ dnorm(b[g[i]], 0.1)"), {"y": REALS}, {}),
-    ("shift", GROUPS + "c ~ dnorm(1, 1) " + EACH("y[i] ~ dnorm(c + b[g[i]], 2)"), {"y": REALS}, {}),
+    ("interweave", GROUPS + EACH("y[i] ~ dnorm(b[g[i]], 0.1)"), {"y": REALS}, UNGROUPED),
+    (
+        "shift",
+        GROUPS + "c ~ dnorm(1, 1) " + EACH("y[i] ~ dnorm(c + b[g[i]], 2)"),
+        {"y": REALS},
+        UNGROUPED,
+    ),
     ("sums", SPREAD + EACH("y[i] ~ dnorm(m * x[i], t * g[1])"), {"y": REALS}, {}),
     ("forced", SURVIVAL, {"y": [0, 1, 0, 0]}, {}),
     ("sum-out", LABELS, {"y": REALS}, {}),
@@ -86,6 +92,7 @@ USES = [
         {"y": REALS},
         {},
     ),
+    ("gaussian-groups", GROUPS + EACH("y[i] ~ dnorm(b[g[i]] * x[i], 2)"), {"y": REALS}, {}),
     ("eis", COUNTS, {"y": WHOLES}, {}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_draws": 3}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_regressions": 1}),
@@ -113,7 +120,10 @@ def test_a_kernel_keeps_the_joint_distribution(name):
 @pytest.mark.parametrize("use", USES, ids=lambda use: "-".join([use[0], *use[3]]))
 def test_a_rule_keeps_the_posterior(use, eager_rules):
     rule, statements, data, options = use
-    plain = {"sampler": options.get("sampler", "auto"), "without": rule}
+    plain = {
+        "sampler": options.get("sampler", "auto"),
+        "without": [rule, *options.get("without", ())],
+    }
     assert plan(statements, data, options) != plan(statements, data, plain)
     check(statements, data, options)
     agreement.check_gradients(f"model {{ {statements} }}", FIXED | data, Choices(**options))

@@ -45,3 +45,10 @@ def test_chains_that_differ_only_in_an_unmonitored_node_are_not_converged():
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_run_is_converged(name):
     assert fit(HEALTHY[name], max_sweeps=50_000).problems == ()
+
+
+def test_warmup_does_not_herd_the_chains_into_one_of_two_equal_modes():
+    """The bound makes one mode far narrower than the other on the sampler's scale."""
+    statements = "m ~ dnorm(0, 0.8) T(, 2.7) " + EACH("ones[i] ~ dnorm(m^2 / 4.8, 9)")
+    result = fit(statements, inits=[{"m": 2}, {"m": -2}], max_sweeps=100_000)
+    assert (result["m"] > 0).mean() == pytest.approx(0.5, abs=0.07)
