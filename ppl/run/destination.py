@@ -73,7 +73,8 @@ class Destination:
 
     def save(self, fit: Archive) -> None:
         if fit.interrupted:
-            self._save_checkpoint(fit)
+            # Draws that are still few go in the file itself, which frees the room kept for more.
+            self._save_checkpoint(fit, may_spill=storage.is_large(fit.matrix.shape))
             if self.checkpoint != self.out and fit.draws:
                 fit.save(self.out)
             return
@@ -89,8 +90,9 @@ class Destination:
             with suppress(OSError):
                 path.unlink()
 
-    def _save_checkpoint(self, fit: Archive) -> None:
-        if (mapping := storage.mapping_of(fit.matrix)) is not None:
+    def _save_checkpoint(self, fit: Archive, may_spill: bool = True) -> None:
+        mapping = storage.mapping_of(fit.matrix) if may_spill else None
+        if mapping is not None:
             with writing(self.out):
                 mapping.flush()
         spill = None if mapping is None else self._spill

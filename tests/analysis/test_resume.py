@@ -15,6 +15,7 @@ import ppl
 from ppl.results import storage
 from ppl.run import archive, loop
 from ppl.run.session import RESTARTED
+from ppl.run.signals import Signals, Stopped
 
 posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and limits")
 LONG = {"warmup": 60_000, "draws": 2_000, "thin": 100, "sampler": "gibbs"}
@@ -108,6 +109,20 @@ def test_a_run_that_fails_leaves_no_file_of_draws(monkeypatch, tmp_path):
     with pytest.raises(MemoryError):
         sample(GROUPS, GROUP_DATA, sampler="gibbs", out=tmp_path / "fit.nc")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_huge_run_that_is_stopped_early_frees_the_disk(monkeypatch, tmp_path):
+    def stop(_, state):
+        if state.sweeps > 100:
+            raise Stopped
+
+    monkeypatch.setattr(storage, "MOST_IN_MEMORY", 500_000)
+    monkeypatch.setattr(Signals, "check", lambda self, *state: state and stop(self, *state))
+    options = {"sampler": "gibbs", "warmup": 20, "draws": 100_000}
+    fit = sample(GROUPS, GROUP_DATA, out=tmp_path / "fit.nc", **options)
+    assert storage.mapping_of(fit.matrix) is not None
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
+    assert_same(ppl.load(tmp_path / "fit.nc"), fit)
 
 
 def test_draws_too_many_for_anywhere_are_refused(tmp_path):
