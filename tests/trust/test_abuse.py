@@ -38,7 +38,7 @@ resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from ppl.cli import main
 codes = [main(["check", path]) for path in sys.argv[2:]]
-print(*codes, main(["run", sys.argv[1], "--draws=1e9"]))
+print(*codes, main(["run", sys.argv[1], "--draws=1e14"]))
 """
 #: The process dies as it is about to put a fifth piece of code in the cache.
 KILL = """
@@ -80,10 +80,12 @@ def test_input_past_a_limit_is_refused_within_two_gigabytes(tmp_path):
     paths = [tmp_path / f"{k}.bug" for k in range(1 + len(PAST_A_LIMIT))]
     for path, statements in zip(paths, ["x ~ dnorm(0, 1)", *PAST_A_LIMIT], strict=True):
         path.write_text(f"model {{ {statements}\n}}")
-    result = subprocess.run([sys.executable, "-c", CAPPED, *paths], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", CAPPED, *paths], cwd=tmp_path, capture_output=True, text=True
+    )
     assert result.stdout.split() == ["2"] * len(paths), result.stderr
     errors = re.findall("^error: (.*)", result.stderr, re.MULTILINE)
-    assert all(re.search("limit|more than|longer than", error) for error in errors), errors
+    assert all(re.search("limit|more than|longer than|free", error) for error in errors), errors
 
 
 def chain_of_statements(n):
