@@ -138,7 +138,7 @@ def cost_of_planning(statements):
     ],
 )
 def test_work_and_memory_are_linear_in_the_size_of_a_model(write, size):
-    Model(f"model {{ {write(5)} }}").explain({"y": 1})  # imports and compiles
+    Model(f"model {{ {write(size)} }}").explain({"y": 1})  # imports and compiles
     assert (cost_of_planning(write(size)) < 5 * cost_of_planning(write(size // 4))).all()
 
 
