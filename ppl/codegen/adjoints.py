@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ppl.codegen.code import Code
@@ -60,7 +62,7 @@ class Adjoints:
         return [(self._by_row[plate], first, last)]
 
     def _split(
-        self, plate: Stored, outputs: list[tuple[Expr, Seed]], effects: list[Effect]
+        self, plate: Stored, outputs: Sequence[tuple[Expr, Seed]], effects: list[Effect]
     ) -> list[Run]:
         """A recursion's adjoint is linear in its slopes, and only that part need be serial.
 

@@ -10,7 +10,7 @@ from ppl.codegen.effects import Effect, Total, Write
 from ppl.codegen.emit import Emitter
 from ppl.codegen.joint import parts_of
 from ppl.codegen.lean import lean, without_constants
-from ppl.codegen.stages import ahead_of_recursion, stages
+from ppl.codegen.stages import Stage, ahead_of_recursion, stages
 from ppl.codegen.work import Counted, Run, row_work
 from ppl.errors import Span
 from ppl.expr.nodes import Cell
@@ -48,6 +48,9 @@ class Code:
     def passes(self, size: int, effects: Sequence[Effect], purpose: str, span: Span) -> list[Run]:
         """The quickest way to apply effects to all the rows, none of which reads another."""
         parts = stages(size, effects, self.memory.reserve) if effects else []
+        return self._compiled(parts, purpose, span)
+
+    def _compiled(self, parts: Sequence[Stage], purpose: str, span: Span) -> list[Run]:
         return [(self.routine(rows, part, purpose, span), 0, rows) for rows, part in parts]
 
     def is_recursive(self, plate: Stored) -> bool:
@@ -83,8 +86,10 @@ class Code:
                 ahead, rest = ahead_of_recursion(size, effects, is_own, self.memory.reserve)
                 serial = self.routine(size, rest, purpose, span, recursive=True), 0, size
                 self._whole[plate] = [*self.passes(size, ahead, purpose, span), serial]
+            elif len(parts := stages(size, effects, self.memory.reserve)) == 1:
+                self._whole[plate] = [(self.by_row(plate), 0, size)]
             else:
-                self._whole[plate] = self.passes(size, effects, purpose, span)
+                self._whole[plate] = self._compiled(parts, purpose, span)
         return self._whole[plate]
 
     @staticmethod

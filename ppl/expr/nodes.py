@@ -253,6 +253,8 @@ def values_of(constant: Expr) -> np.ndarray:
 
 def column(values: np.ndarray | float, size: int) -> np.ndarray:
     """A leaf's entries, one for each of `size` rows."""
+    if isinstance(values, np.ndarray) and values.shape == (size,):
+        return values
     return np.broadcast_to(values, (size,))
 
 

@@ -24,11 +24,12 @@ from ppl.expr.text import constant_text, spell
 
 #: Powers that become products, roots and reciprocals, and so are part of a model's structure.
 SMALL_POWERS = frozenset({-4, -3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 4})
+_CONSTANTS = {Num, Data}
 _NEUTRAL = {"+": ZERO, "-": ZERO, "*": ONE, "/": ONE, "^": ONE}  # as the right operand
 
 
 def op(name: str, *operands: Operand) -> Expr:
-    args = tuple(a if isinstance(a, Expr) else Num(a) for a in operands)
+    args = tuple([a if isinstance(a, Expr) else Num(a) for a in operands])
     flags = PRIMITIVES[name].flags
     if name in _NEUTRAL and args[1] is _NEUTRAL[name]:
         return args[0]
@@ -36,7 +37,7 @@ def op(name: str, *operands: Operand) -> Expr:
         return args[1]
     if name == "-" and args[0] is ZERO:
         return -args[1]
-    if not flags & RANDOM and all(isinstance(a, Constant) for a in args):
+    if not flags & RANDOM and {*map(type, args)} <= _CONSTANTS:
         result = compute(name, [values_of(a) for a in args])
         if all(isinstance(a, Num) for a in args):
             return Num(float(result))

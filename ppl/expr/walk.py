@@ -67,20 +67,21 @@ def remap(expr: Expr, new_address: Callable[[np.ndarray], np.ndarray]) -> Expr:
     return rewrite(expr, lambda e: Cell(new_address(e.addresses)) if isinstance(e, Cell) else e)
 
 
-def nodes(*exprs: Expr, deep: bool = False) -> Iterator[Expr]:
+def nodes(*exprs: Expr, deep: bool = False) -> list[Expr]:
     """Each node once, operands first. Nested bodies are entered only if `deep`."""
-    seen: set[Expr] = set()
-    stack = [(expr, False) for expr in reversed(exprs)]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack += [(arg, False) for arg in reversed(node.args)]
-            if deep and isinstance(node, Nested | Outer):
-                stack.append((node.body if isinstance(node, Nested) else node.expr, False))
+    listed: dict[Expr, None] = {}
+    for expr in exprs:
+        _list(expr, deep, listed)
+    return list(listed)
+
+
+def _list(node: Expr, deep: bool, listed: dict[Expr, None]) -> None:
+    if node not in listed:
+        if deep and isinstance(node, (Nested, Outer)):
+            _list(node.body if isinstance(node, Nested) else node.expr, deep, listed)
+        for arg in node.args:
+            _list(arg, deep, listed)
+        listed[node] = None
 
 
 def taker(rows: np.ndarray) -> Callable[[Expr], Expr]:

@@ -24,7 +24,7 @@ LEAST_GAP, ROOT_2_PI = math.exp(-FARTHEST), math.sqrt(2.0 * math.pi)
 
 @kernel
 def place(chart: Ints, v: Floats, q: Floats) -> float:
-    """Set the cells from q. Returns log |dx/dq| up to a constant, or -inf if x is rounded onto a bound."""
+    """Set the cells from q. Returns log |dx/dq| + a constant, or -inf if x is on a bound."""
     cells, bounded = ints(chart[CELLS]), ints(chart[BOUNDED])
     for k in range(chart[SIZE]):
         v[cells[k]] = q[k]

@@ -116,7 +116,9 @@ def _follows_flags(target: Target, latent: Latent, members: Sequence[Latent]) ->
     flags = cells_of([member for member in members if member.is_discrete])
     if latent.is_unconstrained or not latent.is_scalar or min(len(latent), len(flags)) <= FEW_CELLS:
         return False
-    return bool(np.intersect1d(*map(target.factors_below, (latent.cells.items, flags))).size)
+    return bool(
+        np.isin(target.factors_below(latent.cells.items), target.factors_below(flags)).any()
+    )
 
 
 def _best_series(plan: Plan, wanting: Sequence[Latent], smooth: Sequence[Latent]) -> Series | None:

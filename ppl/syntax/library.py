@@ -57,6 +57,8 @@ class Library:
 
     def _find(self, kind: type[D], name: str) -> list[D]:
         standard = [entry.definition for entry in _index()[kind].get(name, ())]
+        if not standard and name not in self._own:
+            return []
         candidates = [*standard, *self._own.get(name, ())]
         return list({len(d.parameters): d for d in candidates if isinstance(d, kind)}.values())
 

@@ -91,7 +91,7 @@ def _integrated(target: Target, effects: Sequence[Latent], others: list[Latent])
         )
         return [Stored(noise.ravel(), op("standard_normal"), span), Joint.of(*parts)]
 
-    how = "integrated out in closed form, and drawn back when monitored: it is Gaussian in small groups"
+    how = "integrated out in closed form, and drawn back when monitored: its groups are small"
     removed = [
         *target.removed,
         *(Removed(latent, "gaussian-groups", how, draws) for latent in effects),
@@ -112,7 +112,7 @@ def _derivatives(
     gradient: list[Expr] = [ZERO] * width
     precision: Matrix = [[ZERO] * (k + 1) for k in range(width)]
     for factor in factors:
-        sites = [
+        sites: list[Expr] = [
             n for n in nodes(factor.expr) if isinstance(n, Cell | Nested) and touches(n, is_member)
         ]
         if not all(isinstance(site, Cell) and is_member[site.addresses].all() for site in sites):
