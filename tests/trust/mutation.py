@@ -146,6 +146,7 @@ def run(command, files, folder, *options):
     signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
     try:
         with (
+            contextlib.chdir(folder),  # a run may save its fit
             contextlib.redirect_stdout(io.StringIO()),
             contextlib.redirect_stderr(told),
             warnings.catch_warnings(action="error", category=RuntimeWarning),
