@@ -62,6 +62,13 @@ def test_one_odd_child_spoils_only_its_own_parent():
     }
 
 
+def test_a_term_outside_the_family_spoils_only_its_own_node():
+    body = EACH("a[i] ~ dgamma(2, 1)  y[i] ~ dpois(a[i])") + " w ~ dnorm(a[5], 1)"
+    data = {"y": COUNTS["y"], "w": 1}
+    assert methods(body, data, sampler="gibbs")["a[1:4]"] == "conjugate gamma"
+    assert_mean(sample(body, data, sampler="gibbs")["a"][..., 2], (2 + 4) / 2)
+
+
 REGRESSION = """
     for (i in 1:length(y)) { y[i] ~ dnorm(inprod(X[i, ], b), tau) }
     for (k in 1:4) { b[k] ~ dnorm(0, %s) }

@@ -13,13 +13,13 @@ import numpy as np
 
 from ppl.codegen import Run
 from ppl.expr.bounds import TINY
-from ppl.expr.ragged import Ragged
+from ppl.expr.ragged import NO_ROWS, Ragged
 from ppl.expr.separate import LINEAR, LOG_1_MINUS_X, LOG_X, SQUARE, Basis
 from ppl.jit import Kernel
 from ppl.kernels import conjugate, sites
 from ppl.plan.floor import SLICE_EVALUATIONS, TUNING_SWEEPS
 from ppl.plan.sites import Blankets, Sites
-from ppl.plan.statistics import Statistics, colour_classes
+from ppl.plan.statistics import LOWER, UPPER, Statistics, colour_classes
 from ppl.plan.target import Latent, Target
 from ppl.plan.update import StandsAside, Update
 
@@ -84,6 +84,18 @@ def _unblocked(target: Target, latent: Latent, analysis: list[tuple[Latent, Stat
     )
 
 
+def _in_family(target: Target, latent: Latent, analysis: list[tuple[Latent, Statistics]]) -> Latent:
+    """The nodes all of whose terms belong to one family; the one that leaves most."""
+    shares = [share for _, statistics in analysis for share in statistics.shares]
+
+    def within(family: Family) -> Latent:
+        allowed = {*family.bases, LOWER, UPPER}
+        odd = (share.addresses for share in shares if not share.terms.keys() <= allowed)
+        return latent.without(target.memory.mask(NO_ROWS, *odd))
+
+    return max(map(within, (BETA, GAMMA, NORMAL)), key=len)
+
+
 def conjugate_update(target: Target, latent: Latent) -> Update:
     """Exact draws for all the nodes, or for those that no odd child spoils."""
     analysis = _analyse(target, latent)
@@ -93,6 +105,8 @@ def conjugate_update(target: Target, latent: Latent) -> Update:
     if not len(latent) or any(statistics.remainder.size for _, statistics in analysis):
         raise StandsAside(f"the density at line {obstacles[0].line} does not separate")
     families = [family_of(statistics, part) for part, statistics in analysis]
+    if None in families and 0 < len(rest := _in_family(target, latent, analysis)) < len(latent):
+        return conjugate_update(target, rest)
     runs: list[Run] = []
     details: list[str] = []
     counters, exact = [], len(analysis) == 1
