@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import pkgutil
 import re
 from typing import Any
 
@@ -16,6 +15,7 @@ from ppl.data.limits import MOST_NESTING, MOST_TOKENS, Budget, too_deep
 from ppl.data.r_objects import with_attributes
 from ppl.data.record import Entry, Record
 from ppl.errors import DataError, Source, Span
+from ppl.parsers import parser_of
 
 Node = Any  # a Tree or a Token
 
@@ -31,8 +31,7 @@ _DUMP_HINT = "data files hold only constants; compute the value in R and save it
 
 @functools.cache
 def _parser() -> Lark:
-    text = (pkgutil.get_data("ppl.grammar", "data.lark") or b"").decode()
-    return Lark(text, parser="lalr")
+    return parser_of("data.lark", ["start"])
 
 
 def read_r_text(source: Source) -> Record:

@@ -6,12 +6,12 @@ import math
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from lark import Lark, TextSlice, Token, UnexpectedInput, UnexpectedToken
 
 from ppl.errors import ModelError, Source, Span, did_you_mean
+from ppl.parsers import parser_of
 from ppl.syntax import limits
 from ppl.syntax.definitions import Clause, make_distribution, make_function
 from ppl.syntax.mistakes import diagnose
@@ -86,8 +86,7 @@ def _read(rule: str, source: Source, start: int, stop: int) -> Any:
 
 @cache
 def _parser() -> Lark:
-    grammar = files("ppl.grammar").joinpath("model.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", start=["file", "monitors"], transformer=_Builder())
+    return parser_of("model.lark", ["file", "monitors"], _Builder())
 
 
 def _span(first: Any, last: Any = None) -> Span:

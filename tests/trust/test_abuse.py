@@ -167,7 +167,7 @@ def test_a_comment_cannot_break_out_into_the_code(ending):
     assert {type(node) for node in tree.body} == {ast.FunctionDef}
 
 
-def test_the_package_unpickles_and_evaluates_nothing():
+def test_the_package_has_no_call_that_unpickles_or_evaluates_input():
     for path in Path(ppl.__file__).parent.rglob("*.py"):
         found = re.findall(
             r"import (?:pickle|marshal)|allow_pickle=True|\beval\(", path.read_text()
