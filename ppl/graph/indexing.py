@@ -136,6 +136,9 @@ def select_cells(scope: Scope, variable: Variable, indices: Indices | None) -> S
     if any(index is not None and (index.sizes == 0).any() for index in indices):
         hint = "a range a:b is empty when b < a; only a loop may have such a range"
         raise ShapeError(f"an index of {name} is an empty range", hint)
+    if 0 in shape and any(axis.is_random for axis in axes):
+        hint = f"check that the loop which defines {name} runs at least once"
+        raise ShapeError(f"{name} has no cells for a random index to choose from", hint)
     scope.definitions.random_indices += [
         (index.expr, scope.span) for index in indices if index is not None and not index.is_constant
     ]

@@ -50,6 +50,7 @@ SHAPES = [
     ("a <- Y[1] ; b <- y[1, 2]", MATRIX | Y),
     ("a[1] <- 1 ; a[1, 2] <- 2", {}),
     ("a <- y[1.5] ; b <- sum(y[3:2]) ; d <- y[y:2]", Y),
+    ("for (i in 2:1) { p[i, 1:2] ~ ddirch(c(1, 1)) } ; k ~ dcat(c(1, 1)) ; z ~ dcat(p[k, ])", {}),
     ("a ~ dpois(1) ; for (i in 1:a) { b[i] <- 1 }", {}),
     ("a ~ dcat(y) ; b[a] <- 1", Y),
     ("a ~ dcat(y) ; b <- sum(y[1:a])", Y),
