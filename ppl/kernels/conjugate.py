@@ -11,12 +11,19 @@ import math
 from ppl.jit import Floats, Ints, accumulate, at, floats, ints, kernel
 from ppl.kernels.linalg import cholesky, wishart
 from ppl.kernels.multivariate import random_dirichlet
-from ppl.kernels.random import random_beta, standard_gamma, standard_normal, truncated_normal
+from ppl.kernels.random import (
+    random_beta,
+    standard_gamma,
+    standard_normal,
+    standard_normals,
+    truncated_normal,
+)
 from ppl.kernels.sites import CELLS, COUNT, POWERS, TABLE, move, reset
 
 INFINITY = math.inf
 SMALLEST = 2.2250738585072014e-308
 TRIES = 12
+LEAST_BATCH = 16  # normal draws; fewer are quicker one by one
 NODE_OFFSETS, SCRATCH = 17, 18  # further fields of the record, for multivariate nodes
 DIRECTION = MOMENTS = 17  # or for a shift; or scratch for a normal draw
 
@@ -26,9 +33,20 @@ def draw_normal(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
     """The rows of the table go with x and x^2."""
     cells, table, n = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT]
     means, sds = at(v, a[MOMENTS]), at(v, a[MOMENTS] + n)
+    plain = 0  # sites with a proper conditional and no bounds
     for k in range(n):  # a loop of its own, so that it vectorises
         variance = -0.5 / table[n + k]
-        means[k], sds[k] = table[k] * variance, math.sqrt(variance)
+        mean, sd = table[k] * variance, math.sqrt(variance)
+        means[k], sds[k] = mean, sd
+        is_free = int(table[2 * n + k] == -INFINITY) * int(table[3 * n + k] == INFINITY)
+        plain += is_free * int(sd > 0.0) * int(abs(mean) + sd < INFINITY)
+    if plain == n and last - first >= LEAST_BATCH:
+        normals = at(sds, n)
+        standard_normals(rng, normals, last - first)
+        for k in range(first, last):
+            v[cells[k]] = means[k] + sds[k] * normals[k - first]
+        reset(a, v)
+        return 0.0
     for k in range(first, last):
         mean, sd = means[k], sds[k]
         lower, upper = table[2 * n + k], table[3 * n + k]

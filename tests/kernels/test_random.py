@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from ppl.kernels.random import RANDOM, truncated_normal
+from ppl.jit import rng_address
+from ppl.kernels.random import RANDOM, standard_normals, truncated_normal
 
 DRAWS = 40_000
 LEVEL = 1e-4
@@ -120,3 +121,14 @@ def test_truncated_normal(lower, upper):
     draws = draw(truncated_normal, lower, upper)
     assert ((lower <= draws) & (draws <= upper)).all()
     assert stats.kstest(draws, stats.truncnorm(lower, upper).cdf).pvalue > LEVEL
+
+
+@pytest.mark.parametrize("count", [DRAWS, DRAWS + 1])
+def test_a_batch_of_normals_is_normal_and_independent(count):
+    rng, scratch = np.random.Generator(np.random.SFC64(1)), np.full(2 * count + 21, nan)
+    standard_normals.native(rng_address(rng), scratch, count)
+    assert np.isnan(scratch[-1])
+    assert stats.kstest(scratch[:count], "norm").pvalue > LEVEL
+    half = (count + 1) // 2  # the two draws of a pair lie this far apart
+    radii = scratch[: count - half] ** 2 + scratch[half:count] ** 2
+    assert stats.kstest(radii, stats.chi2(2).cdf).pvalue > LEVEL

@@ -117,7 +117,9 @@ def conjugate_update(target: Target, latent: Latent) -> Update:
         runs += [
             *statistics.passes(record),
             (
-                record.routine(family.kernel, None, 0, target.memory.reserve(2 * record.count)),
+                record.routine(
+                    family.kernel, None, 0, target.memory.reserve(4 * record.count + 20)
+                ),
                 0,
                 record.count,
             ),
