@@ -57,7 +57,7 @@ class _Block:
     names: dict[Expr, str] = field(default_factory=dict)
 
     def nest(self, header: str, inner: _Block) -> None:
-        self.lines += [header, *(f"    {line}" for line in inner.lines)]
+        self.lines += [header, *(f"    {line}" for line in inner.lines or ["pass"])]
 
 
 class Emitter:

@@ -35,7 +35,7 @@ def sampled(seed):
     return Counter(["models", *methods]) + Counter(referenced=is_exact, gradients=gradients)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 9013])  # 9013 has a loop with nothing to do
 def test_uncompiled_code_agrees_with_the_reference(seed):
     assert interpreted(seed, len(REWRITES))["density"] >= 2
 
