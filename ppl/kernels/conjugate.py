@@ -12,6 +12,7 @@ from ppl.jit import Floats, Ints, accumulate, at, floats, ints, kernel
 from ppl.kernels.linalg import cholesky, wishart
 from ppl.kernels.multivariate import random_dirichlet
 from ppl.kernels.random import (
+    SMALLEST,
     random_beta,
     standard_gamma,
     standard_normal,
@@ -21,7 +22,6 @@ from ppl.kernels.random import (
 from ppl.kernels.sites import CELLS, COUNT, POWERS, TABLE, move, reset
 
 INFINITY = math.inf
-SMALLEST = 2.2250738585072014e-308
 TRIES = 12
 LEAST_BATCH = 16  # normal draws; fewer are quicker one by one
 NODE_OFFSETS, SCRATCH = 17, 18  # further fields of the record, for multivariate nodes
@@ -61,10 +61,19 @@ def draw_normal(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int
     return 0.0
 
 
+@kernel(inline=True)
+def _keep_or_move(a: Ints, v: Floats, rng: int, k: int, x: float) -> None:
+    """Give site k the draw x or, if there is none and x is NaN, a slice step."""
+    if x == x:
+        v[ints(a[CELLS])[k]] = x
+    else:
+        move(a, v, rng, k, True)
+
+
 @kernel
 def draw_gamma(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
     """The rows of the table go with log x and x^p, and it is x^p that is gamma."""
-    cells, table, n, power = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT], floats(a[POWERS])[1]
+    table, n, power = at(v, a[TABLE]), a[COUNT], floats(a[POWERS])[1]
     for k in range(first, last):
         shape, rate, x = (table[k] + 1.0) / power, -table[n + k], math.nan
         for _ in range(TRIES if 0.0 < shape < INFINITY and 0.0 < rate < INFINITY else 0):
@@ -73,10 +82,7 @@ def draw_gamma(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int)
             if table[2 * n + k] <= x <= table[3 * n + k]:
                 break
             x = math.nan
-        if x == x:
-            v[cells[k]] = x
-        else:
-            move(a, v, rng, k, True)
+        _keep_or_move(a, v, rng, k, x)
     reset(a, v)
     return 0.0
 
@@ -84,7 +90,7 @@ def draw_gamma(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int)
 @kernel
 def draw_beta(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
     """The rows of the table go with log x and log(1 - x)."""
-    cells, table, n = ints(a[CELLS]), at(v, a[TABLE]), a[COUNT]
+    table, n = at(v, a[TABLE]), a[COUNT]
     for k in range(first, last):
         ones, zeros, x = table[k] + 1.0, table[n + k] + 1.0, math.nan
         for _ in range(TRIES if 0.0 < ones < INFINITY and 0.0 < zeros < INFINITY else 0):
@@ -92,10 +98,7 @@ def draw_beta(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) 
             if table[2 * n + k] <= x <= table[3 * n + k]:
                 break
             x = math.nan
-        if x == x:
-            v[cells[k]] = x
-        else:
-            move(a, v, rng, k, True)
+        _keep_or_move(a, v, rng, k, x)
     reset(a, v)
     return 0.0
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl.codegen import Run
 from ppl.expr.bounds import TINY
-from ppl.expr.ragged import NO_ROWS, Ragged
+from ppl.expr.ragged import Ragged
 from ppl.expr.separate import LINEAR, LOG_1_MINUS_X, LOG_X, SQUARE, Basis
 from ppl.jit import Kernel
 from ppl.kernels import conjugate, sites
@@ -91,7 +91,7 @@ def _in_family(target: Target, latent: Latent, analysis: list[tuple[Latent, Stat
     def within(family: Family) -> Latent:
         allowed = {*family.bases, LOWER, UPPER}
         odd = (share.addresses for share in shares if not share.terms.keys() <= allowed)
-        return latent.without(target.memory.mask(NO_ROWS, *odd))
+        return latent.without(target.memory.mask(*odd))
 
     return max(map(within, (BETA, GAMMA, NORMAL)), key=len)
 
