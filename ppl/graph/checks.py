@@ -19,7 +19,7 @@ from ppl.graph.instances import Instances
 from ppl.graph.nodes import Nodes
 from ppl.graph.overlaps import defined_twice
 from ppl.syntax import children, names
-from ppl.syntax.library import standard_sources
+from ppl.syntax.library import is_standard
 from ppl.syntax.tree import Index, Name
 
 _LIKE_SD = re.compile(r"(^|[._])(sd|sigma|sig|stdev)([._\d]|$)", re.IGNORECASE)
@@ -30,9 +30,7 @@ def check_parameters(nodes: Nodes, computed: Sequence[Instances]) -> None:
     law = nodes.law
     for k, (parameter, arg) in enumerate(zip(law.distribution.parameters, law.args, strict=True)):
         if arg.is_constant:
-            may_be_infinite = (
-                parameter.rank or law.distribution.span.source not in standard_sources()
-            )
+            may_be_infinite = parameter.rank or not is_standard(law.distribution)
             wrong = np.isnan(arg.numbers()) if may_be_infinite else ~np.isfinite(arg.numbers())
             if wrong.any():
                 cell = wrong.argmax()

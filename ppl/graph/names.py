@@ -13,7 +13,7 @@ from ppl.graph.arrays import ARRAY_FUNCTIONS
 from ppl.graph.law import FORMS, form_of
 from ppl.kernels.procedures import PROCEDURES
 from ppl.syntax import Library, children, signature
-from ppl.syntax.library import standard_sources
+from ppl.syntax.library import is_standard
 from ppl.syntax.tree import Call, Distribution, Function, Name, Node, Statement
 from ppl.syntax.walk import postorder
 
@@ -171,8 +171,7 @@ class CallChecker:
                 f"definitions cannot call themselves, nor nest over {MOST_NESTED_DEFINITIONS} deep"
             )
             raise ModelError(f"this never ends: {path}", use, hint)
-        is_standard = definition.span.source in standard_sources()
-        done = _STANDARD if is_standard else self._done
+        done = _STANDARD if is_standard(definition) else self._done
         if definition not in done:
             self._open.append(definition)
             if isinstance(definition, Function):

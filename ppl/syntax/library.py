@@ -53,7 +53,7 @@ class Library:
 
         A user's definitions never change the meaning of a standard one.
         """
-        return Library() if self._own and node.span.source in standard_sources() else self
+        return Library() if self._own and is_standard(node) else self
 
     def _find(self, kind: type[D], name: str) -> list[D]:
         standard = [entry.definition for entry in _index()[kind].get(name, ())]
@@ -80,6 +80,11 @@ class _Entry:
         (definition,) = read_file(self.source, self.start, self.stop)
         assert isinstance(definition, Function | Distribution)
         return definition
+
+
+def is_standard(node: Node | Function | Distribution) -> bool:
+    """Whether it is written in stdlib/. A name does not tell, since a user's may hide it."""
+    return node.span.source in standard_sources()
 
 
 @cache

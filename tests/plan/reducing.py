@@ -18,8 +18,9 @@ from ppl.syntax import parse
 
 
 class Reduced:
-    def __init__(self, text, data, sampler="auto", without=(), wanted=()):
-        graph = bind(parse(Source("model", f"model {{ {text} }}")), load(data), seed=1)
+    def __init__(self, text, data, sampler="auto", without=(), wanted=(), definitions=""):
+        source = Source("model", f"{definitions} model {{ {text} }}")
+        graph = bind(parse(source), load(data), seed=1)
         self.memory = graph.memory
         cells = np.array([cell for name in wanted for cell in self.cells(name)], np.int64)
         self.target = reduced_target(graph, Choices(sampler, frozenset(without)), cells)

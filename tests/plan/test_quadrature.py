@@ -34,6 +34,17 @@ def test_the_density_matches_a_fine_grid(model):
     assert gain == pytest.approx(np.diff(exact), abs=2e-6)
 
 
+def test_a_users_own_dnorm_is_not_taken_for_the_standard_one():
+    own = """distribution dnorm(mean, sd) {
+        support real(-Inf, Inf)  logpdf -log(sd) - ((x - mean) / sd)^2 / 2 }"""
+    model = Reduced(TEXT.replace("1 / s^2", "s"), DATA, definitions=own)
+    assert "quadrature" not in model.rules
+    x = np.linspace(-1, 1, DATA["N"])
+    exact = [stats.norm.logpdf(x, p["m"], p["s"]).sum() - p["m"] ** 2 / 2 for p in POINTS]
+    gain = np.diff([model.log_density(p | {"x": x}) for p in POINTS])
+    assert gain == pytest.approx(np.diff(exact))
+
+
 def test_terms_too_small_for_the_plain_scale_are_summed_as_logarithms():
     """A term that hardly varies takes every summand below the least double."""
     text = TEXT.replace("y[i] ~", "w[i] ~ dpois(800 + 1.0E-9 * exp(x[i]))  y[i] ~")

@@ -26,9 +26,11 @@ from ppl.plan.discrete.rows import rows_other_than, store, without_idle_plates
 from ppl.plan.discrete.sums import Forest
 from ppl.plan.discrete.tables import Tables, Terms
 from ppl.plan.rules.sum_out import neighbours, stopped
+from ppl.plan.series import is_normal_like
 from ppl.plan.target import Latent, Removed, Target
 from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside
+from ppl.syntax.library import is_standard
 
 LEAST_EFFECTS = 100
 LEAST_SHARING = 8  # effects for each distinct one, below which EIS is quicker
@@ -39,7 +41,7 @@ UNSHARED = "few of its cells have the same data, so a map is quicker"
 
 def integrate_effects(target: Target, wanted: np.ndarray) -> Target:
     latent = max(target.latents, key=len, default=None)
-    if latent is None or len(latent) < LEAST_EFFECTS or not _is_normal(latent):
+    if latent is None or len(latent) < LEAST_EFFECTS or not _is_dnorm(latent):
         return target
     try:
         return _integrated(target, latent, wanted)
@@ -47,9 +49,10 @@ def integrate_effects(target: Target, wanted: np.ndarray) -> Target:
         return stopped(target, [latent], "quadrature", obstacle)
 
 
-def _is_normal(latent: Latent) -> bool:
-    is_dnorm = latent.nodes.law.distribution.name == "dnorm"
-    return is_dnorm and latent.is_unconstrained and latent.nodes.statement.bounds is None
+def _is_dnorm(latent: Latent) -> bool:
+    """The rule needs the exact mean and precision, which `centre` and `spread` only suggest."""
+    distribution = latent.nodes.law.distribution
+    return distribution.name == "dnorm" and is_standard(distribution) and is_normal_like(latent)
 
 
 def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
@@ -76,9 +79,7 @@ def _has_continuous_covariate(target: Target, cells: np.ndarray) -> bool:
     """Whether a long column of the children's data hardly repeats. Comparing effects is dear."""
     exprs = (factor.expr for factor in target.factors_at(target.factors_below(cells)))
     columns = (leaf.values for leaf in nodes(*exprs, deep=True) if isinstance(leaf, Data))
-    return any(
-        2 * np.count_nonzero(np.diff(np.sort(x))) > x.size for x in columns if x.size >= len(cells)
-    )
+    return any(2 * (len(distinct(x)) - 1) > x.size for x in columns if x.size >= len(cells))
 
 
 def _is_needed(target: Target, wanted: np.ndarray, cells: np.ndarray) -> bool:
