@@ -30,11 +30,10 @@ from ppl.expr.nodes import (
     Outer,
     Pick,
     Root,
-    memoised,
 )
 from ppl.expr.primitives import PRIMITIVES
 from ppl.expr.ragged import join
-from ppl.expr.walk import cells_in, nodes
+from ppl.expr.walk import cells_in, nodes, touches
 from ppl.kernels import bisect, vector
 
 LONGEST_INLINE = 60  # characters; a longer operand gets a line of its own
@@ -100,7 +99,7 @@ class Emitter:
         self._has_total = False
         self._products: dict[str, float] = {}  # each with the weight of its logarithm
         self._largest_factor = 2.0
-        self._slots, self._is_wide = slots, memoised(self._varies_by_lane)
+        self._slots = slots
         if slots:
             base = self._argument("base", slots.base, slots)
             self._head.lines += [
@@ -147,14 +146,9 @@ class Emitter:
                         seen.add(node)
                         self._uses.update(node.args)
 
-    def _varies_by_lane(self, expr: Expr) -> bool:
-        if not self._slots:
-            return False
-        if isinstance(expr, Cell):
-            return bool(self._slots.varies[expr.addresses].any())
-        return any(
-            map(self._is_wide, [*expr.args, *([expr.body] if isinstance(expr, Nested) else ())])
-        )
+    def _is_wide(self, expr: Expr) -> bool:
+        """Whether it may differ between lanes."""
+        return self._slots is not None and touches(expr, self._slots.varies)
 
     def _fresh(self, stem: str) -> str:
         self._counts[stem] += 1
@@ -351,7 +345,7 @@ class Emitter:
             for weight, factor in factors:
                 product, value = self._fresh("product"), _bare(self._number(factor, block))
                 self._products[product] = weight
-                self._largest_factor = max(self._largest_factor, range_of(factor)[1])
+                self._largest_factor = max(self._largest_factor, range_of(factor).upper)
                 block.lines.append(f"{product} = multiply_up({product}, {value})")
         value = _bare(self._number(term, block))
         block.lines.append(f"total = accumulate(total, {value})")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
+from ppl.expr.bounds import Interval, interval_of
 from ppl.expr.nodes import VARIES, ZERO, Expr, Nested, Num, Op, Outer, memoised
-from ppl.expr.primitives import PRIMITIVES
+from ppl.expr.primitives import PRIMITIVES, is_small_exp
 from ppl.expr.simplify import SMALL_POWERS, op
 from ppl.expr.walk import rebuild
 from ppl.kernels import vector
@@ -39,8 +39,8 @@ def logs_of_factors(term: Expr, weight: float = 1.0) -> tuple[Expr, list[tuple[f
     """
     match term:
         case Op("log" | "log1p" as name, (a,)) if a.has(VARIES):
-            least, most = range_of(factor := a if name == "log" else 1 + a)
-            if least >= 1 and 1 < most <= LARGEST_FACTOR:
+            ends = range_of(factor := a if name == "log" else 1 + a)
+            if ends.lower >= 1 and 1 < ends.upper <= LARGEST_FACTOR:
                 return ZERO, [(weight, factor)]
         case Op("+" | "-" as sign, (a, b)):
             left, first = logs_of_factors(a, weight)
@@ -52,30 +52,24 @@ def logs_of_factors(term: Expr, weight: float = 1.0) -> tuple[Expr, list[tuple[f
     return term, []
 
 
-def range_of(expr: Expr) -> tuple[float, float]:
-    """Bounds on a formula in exp(-|a|) that is never negative. Any other gets infinite ones."""
+def range_of(expr: Expr) -> Interval:
+    """Bounds on a formula in exp(-|a|). Unlike `Bounds`, they hold whatever the data are."""
     match expr:
         case Num(value) if value >= 0:
-            return value, value
-        case Op("exp", (Op("neg", (Op("abs"),)),)):
-            return 0, 1
-        case Op("+" | "*" | "piecewise" as name, (*_, a, b)):
-            (low, high), (other_low, other_high) = range_of(a), range_of(b)
-            if name == "piecewise" or min(low, other_low) < 0:
-                return min(low, other_low), max(high, other_high)
-            if name == "+":
-                return low + other_low, high + other_high
-            return low * other_low, high * other_high
-    return -math.inf, math.inf
+            return Interval(value, value)
+        case _ if is_small_exp(expr):
+            return Interval(0, 1)
+        case Op("+" | "*" | "piecewise" as name, args):
+            return interval_of(name, [*map(range_of, args)])
+    return Interval()
 
 
 def vector_kernel(node: Op) -> Any:
     """The kernel for vector code, if there is one. A known range allows a quicker one."""
-    match node:
-        case Op("exp", (Op("neg", (Op("abs"),)),)):
-            return vector.small_exp
-        case Op("log1p", (Op("exp", (Op("neg", (Op("abs"),)),)),)):
-            return vector.small_log1p
+    if is_small_exp(node):
+        return vector.small_exp
+    if node.name == "log1p" and is_small_exp(node.args[0]):
+        return vector.small_log1p
     return PRIMITIVES[node.name].vector
 
 

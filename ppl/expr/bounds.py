@@ -102,7 +102,8 @@ def _power(a: Interval, b: Interval) -> Interval:
     return _span(ends, a.whole and b.whole and b.lower >= 0, a.lower > 0)
 
 
-def _of_op(name: str, args: list[Interval]) -> Interval:
+def interval_of(name: str, args: list[Interval]) -> Interval:
+    """Of a primitive, given those of its operands."""
     a, b = args[0] if args else Interval(), args[-1] if args else Interval()
     whole = a.whole and b.whole
     match name:
@@ -166,7 +167,7 @@ class Bounds:
             case Op("*", (a, b)) if a is b:
                 return _power(self.of(a), Interval(2, 2, True))
             case Op(name, args):
-                return _of_op(name, [self.of(arg) for arg in args])
+                return interval_of(name, [self.of(arg) for arg in args])
             case Pick(_, body):
                 return self.of(body)
             case Loop(combine, body):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.expr.nodes import COSTLY, RANDOM, VARIES, Expr, Operand
+from ppl.expr.nodes import COSTLY, RANDOM, VARIES, Expr, Op, Operand
 from ppl.expr.nodes import _op as op
 from ppl.jit import Kernel
 from ppl.kernels import rounding, vector
@@ -87,18 +87,25 @@ def _multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where((a == 0) | (b == 0), 0.0, product) if np.isnan(product).any() else product
 
 
-def _small_exp(a: Expr) -> Expr:
+def small_exp(a: Expr) -> Expr:
     """exp(-|a|), which ilogit(a), ilogit(-a) and their logarithms share."""
     return op("exp", -op("abs", a))
 
 
+def is_small_exp(expr: Expr) -> bool:
+    match expr:
+        case Op("exp", (Op("neg", (Op("abs"),)),)):
+            return True
+    return False
+
+
 def _ilogit(a: Expr) -> Expr:
-    return op("ifelse", op(">", a, 0), 1, _small_exp(a)) * (1 / (1 + _small_exp(a)))
+    return op("ifelse", op(">", a, 0), 1, small_exp(a)) * (1 / (1 + small_exp(a)))
 
 
 def _logaddexp(a: Expr, b: Expr) -> Expr:
     gap = op("ifelse", op("==", a, b), 0, a - b)  # equal infinities have no difference
-    return op("pmax", a, b) + op("log1p", _small_exp(gap))
+    return op("pmax", a, b) + op("log1p", small_exp(gap))
 
 
 def _either(a_wins: Expr) -> tuple[Expr, Expr]:
@@ -199,7 +206,7 @@ PRIMITIVES: dict[str, Primitive] = {
         1,
         None,
         partials=lambda y, a: (op("ilogit", -a),),
-        expand=lambda a: op("pmin", a, 0) - op("log1p", _small_exp(a)),
+        expand=lambda a: op("pmin", a, 0) - op("log1p", small_exp(a)),
         flags=COSTLY,
     ),
     "logaddexp": Primitive(

@@ -22,7 +22,7 @@ from ppl.expr.nodes import (
     Operand,
     values_of,
 )
-from ppl.expr.primitives import PRIMITIVES
+from ppl.expr.primitives import PRIMITIVES, is_small_exp
 from ppl.expr.text import constant_text, spell
 
 #: Powers that become products, roots and reciprocals, and so are part of a model's structure.
@@ -182,7 +182,7 @@ def _divide(a: Expr, b: Expr) -> Expr | None:
             return (1 / exact) * a
         case Num(0), _:
             return ZERO
-        case Num(1), Op("+", (Num(1), Op("exp", (c,)))) if not _is_small_exp(c):
+        case Num(1), Op("+", (Num(1), Op("exp", (c,)) as e)) if not is_small_exp(e):  # as in ilogit
             return op("ilogit", -c)
         case Op("exp", (c,)), Op("+", (Num(1), same)) if same is a:
             return op("ilogit", c)
@@ -191,14 +191,6 @@ def _divide(a: Expr, b: Expr) -> Expr | None:
         case Num(1), Op("/", (Num(1), c)):
             return c
     return None
-
-
-def _is_small_exp(exponent: Expr) -> bool:
-    """Whether this is the -|a| that ilogit itself expands to."""
-    match exponent:
-        case Op("neg", (Op("abs"),)):
-            return True
-    return False
 
 
 def _power(a: Expr, b: Expr) -> Expr | None:
@@ -254,7 +246,7 @@ def _log(a: Expr) -> Expr | None:
 
 def _log1p(a: Expr) -> Expr | None:
     match a:
-        case Op("exp", (b,)) if not _is_small_exp(b):
+        case Op("exp", (b,)) if not is_small_exp(a):
             return -op("log_ilogit", -b)
         case Op("expm1") | Op("neg", (Op("ilogit" | "phi" | "exp") | Op("-", (Num(1), _)),)):
             return op("log", 1 + a)

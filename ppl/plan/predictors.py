@@ -13,6 +13,7 @@ import numpy as np
 from ppl.expr.nodes import ONE, ZERO, Constant, Expr, Loop, Op, column, values_of
 from ppl.expr.ragged import NO_ROWS, Ragged, group, join
 from ppl.expr.separate import X
+from ppl.expr.terms import weighted_terms
 from ppl.expr.walk import nodes, reach, reads, substitute, take, touches
 from ppl.graph.memory import Memory
 from ppl.graph.plates import Factor
@@ -61,23 +62,12 @@ class Predictors:
         self, expr: Expr, rows: np.ndarray, scale: Expr
     ) -> Iterator[tuple[np.ndarray, Expr]]:
         """The terms of a sum that read sites, each with the row that each of its own adds to."""
-        match expr:
-            case _ if not touches(expr, self._is_site):
-                pass
-            case Op("+" | "-" as sign, (a, b)):
-                yield from self._terms(a, rows, scale)
-                yield from self._terms(b, rows, scale if sign == "+" else -scale)
-            case Op("neg", (a,)):
-                yield from self._terms(a, rows, -scale)
-            case Op("*", (c, a)) if not touches(c, self._is_site):
-                yield from self._terms(a, rows, scale * c)
-            case Op("*" | "/" as name, (a, c)) if not touches(c, self._is_site):
-                yield from self._terms(a, rows, scale * c if name == "*" else scale / c)
-            case Loop("+", body):
-                owner, inner = reach(expr)
-                yield from self._terms(take(body, inner), rows[owner], take(scale, owner))
-            case _:
-                yield rows, scale * expr
+        for term, weight in weighted_terms(expr, scale, lambda e: not touches(e, self._is_site)):
+            if isinstance(term, Loop) and term.combine == "+":
+                owner, inner = reach(term)
+                yield from self._terms(take(term.body, inner), rows[owner], take(weight, owner))
+            else:
+                yield rows, weight * term
 
     def _add(self, term: Expr, size: int, factor: Factor) -> tuple[np.ndarray, ...]:
         """Note a term's coefficients. Gives its rows that read a site, with sites and entries."""

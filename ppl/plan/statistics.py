@@ -39,6 +39,7 @@ from ppl.expr.ragged import NO_ROWS, Ragged, group, join, split_by
 from ppl.expr.separate import CONSTANT, Basis, NotSeparable, X, separate
 from ppl.expr.sets import distinct
 from ppl.expr.simplify import loop, op
+from ppl.expr.terms import weighted_terms
 from ppl.expr.text import Text, constant_text, spell, text_of
 from ppl.expr.walk import nodes, reach, rows_reading, substitute, take, taker, touches
 from ppl.graph.dependence import colours_of
@@ -171,38 +172,28 @@ class Statistics:
                         share.terms[basis] = share.terms.get(basis, ZERO) + part
         yield from (share for share in shares.values() if share.terms)
 
+    def _is_free(self, expr: Expr) -> bool:
+        return not touches(expr, self._is_target)
+
     def _terms(self, expr: Expr, scale: Expr, masked: bool) -> Iterator[tuple[Expr, Expr, bool]]:
-        """The terms of a sum that mention a target, each with its weight."""
+        """The terms that mention a target, each with its weight and whether that is masked.
 
-        def is_free(part: Expr) -> bool:
-            return not touches(part, self._is_target)
-
-        match expr:
-            case _ if is_free(expr):
-                pass
-            case Op("+" | "-" as sign, (a, b)):
-                yield from self._terms(a, scale, masked)
-                yield from self._terms(b, scale if sign == "+" else -scale, masked)
-            case Op("neg", (a,)):
-                yield from self._terms(a, -scale, masked)
-            case Op("*" | "weigh" as times, (c, a)) if is_free(c):
-                yield from self._terms(
-                    a, op("weigh" if masked else "*", scale, c), masked or times == "weigh"
-                )
-            case Op("*", (a, c)) if is_free(c):
-                yield from self._terms(a, op("weigh" if masked else "*", scale, c), masked)
-            case Op("ifelse", (test, a, b)) if is_free(test):
-                yield from self._terms(a, op("ifelse", test, scale, 0), True)
-                yield from self._terms(b, op("ifelse", test, 0, scale), True)
-            case Op("inside" | "valid" as fence, (test, a)):
-                is_finiteness = (
-                    isinstance(test, Op) and test.name == ">" and test.args[1] is -INFINITY
-                )
-                if not (is_free(test) or is_finiteness):
-                    yield op(fence, test, ZERO), scale, masked
-                yield from self._terms(a, scale, masked)
-            case _:
-                yield expr, scale, masked
+        Where a masked weight is zero, it must win over a NaN or Inf.
+        """
+        is_free, times = self._is_free, "weigh" if masked else "*"
+        for term, weight in weighted_terms(expr, scale, is_free, {"*": times}):
+            match term:
+                case Op("weigh", (c, a)) if is_free(c):
+                    yield from self._terms(a, op(times, weight, c), True)
+                case Op("ifelse", (test, a, b)) if is_free(test):
+                    yield from self._terms(a, op("ifelse", test, weight, 0), True)
+                    yield from self._terms(b, op("ifelse", test, 0, weight), True)
+                case Op("inside" | "valid" as fence, (test, a)):
+                    if not (is_free(test) or _tests_finiteness(test)):
+                        yield op(fence, test, ZERO), weight, masked
+                    yield from self._terms(a, weight, masked)
+                case _:
+                    yield term, weight, masked
 
     def passes(self, sites: Sites) -> list[Run]:
         """The runs that fill the sites' table. What the data alone give is added to it now."""
@@ -274,6 +265,10 @@ def _grouped(share: Share) -> Share:
 
     terms = {key: summed(key, value) for key, value in share.terms.items()}
     return Share(len(first), Cell(share.addresses[first]), share.span, terms)
+
+
+def _tests_finiteness(test: Expr) -> bool:
+    return isinstance(test, Op) and test.name == ">" and test.args[1] is -INFINITY
 
 
 def _bound(test: Expr) -> tuple[str, Expr]:

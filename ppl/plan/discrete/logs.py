@@ -17,6 +17,7 @@ import numpy as np
 
 from ppl.codegen.lean import lean
 from ppl.expr.nodes import ONE, VARIES, ZERO, Data, Expr, Num, Op, digest
+from ppl.expr.primitives import small_exp
 from ppl.expr.simplify import op, total
 from ppl.expr.walk import rewrite
 
@@ -38,7 +39,7 @@ class _Summand:
                 case _ if not term.has(VARIES):
                     shared.append(scale * term)
                 case Op("log_ilogit", (a,)) if scale is ONE and divisors.total() < MOST_DIVISORS:
-                    divisors[1 + _small_exp(a)] += 1
+                    divisors[1 + small_exp(a)] += 1
                     varying.append(_negative_part(a))
                 case _:
                     varying.append(scale * term)
@@ -65,7 +66,7 @@ def log_sum_exp(values: Sequence[Expr]) -> Expr:
     if len(parts) == 2 and any(d is not ONE for _, d in parts):
         (a, d), (b, e) = parts
         top = op("pmax", a, b)
-        ratio = _small_exp(op("pmax", top, LOWEST) - op("pmin", b, a))
+        ratio = small_exp(op("pmax", top, LOWEST) - op("pmin", b, a))
         above = op("piecewise", op(">", a, b), e + ratio * d, d + ratio * e)
         return top + op("log", above) - op("log", _product([d, e, *divisors]))
     logs = [log if d is ONE else log - op("log", d) for log, d in parts]
@@ -89,7 +90,7 @@ def _of_logs(logs: Sequence[Expr]) -> Expr:
     for value in logs[1:]:
         rest.append(op("pmin", value, top))
         top = op("pmax", top, value)
-    return top + op("log1p", total([_small_exp(op("pmax", top, LOWEST) - x) for x in rest]))
+    return top + op("log1p", total([small_exp(op("pmax", top, LOWEST) - x) for x in rest]))
 
 
 def _terms(expr: Expr, scale: Expr) -> Iterator[tuple[Expr, Expr]]:
@@ -103,10 +104,6 @@ def _terms(expr: Expr, scale: Expr) -> Iterator[tuple[Expr, Expr]]:
             yield from _terms(a, scale * c)
         case _:
             yield scale, expr
-
-
-def _small_exp(a: Expr) -> Expr:
-    return op("exp", -op("abs", a))
 
 
 def _negative_part(a: Expr) -> Expr:

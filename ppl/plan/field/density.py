@@ -14,6 +14,7 @@ from ppl.expr.nodes import ONE, STATE, ZERO, Constant, Expr, Loop, Num, Op
 from ppl.expr.ragged import Ragged, group, join
 from ppl.expr.separate import X
 from ppl.expr.simplify import op, total
+from ppl.expr.terms import PLAIN_SCALINGS, weighted_terms
 from ppl.expr.walk import nodes, reach, rewrite, substitute, take
 from ppl.graph.plates import Factor
 from ppl.plan.field.forms import MOST_TERMS, Form, Forms
@@ -91,23 +92,13 @@ class FieldDensity:
 
     def _terms(self, expr: Expr, weight: Expr) -> Iterator[tuple[Expr, Expr]]:
         """The terms of a sum that the field affects, each with its weight."""
-        is_free = self._forms.is_free
-        match expr:
-            case _ if is_free(expr):
-                pass
-            case Op("+" | "-" as sign, (a, b)):
-                yield from self._terms(a, weight)
-                yield from self._terms(b, weight if sign == "+" else -weight)
-            case Op("neg", (a,)):
-                yield from self._terms(a, -weight)
-            case Op("*" | "weigh", (c, a)) if is_free(c):
-                yield from self._terms(a, weight * c)
-            case Op("*" | "/" as name, (a, c)) if is_free(c):
-                yield from self._terms(a, op(name, weight, c))
-            case Op("valid" | "inside", (test, a)) if is_free(test):
-                yield from self._terms(a, weight)
-            case _:
-                yield expr, weight
+        is_free, scalings = self._forms.is_free, PLAIN_SCALINGS | {"weigh": "*"}
+        for term, scale in weighted_terms(expr, weight, is_free, scalings):
+            match term:
+                case Op("valid" | "inside", (test, a)) if is_free(test):
+                    yield from self._terms(a, scale)
+                case _:
+                    yield term, scale
 
     def _products(self, term: Expr, weight: Expr, size: int) -> list[Product] | None:
         """None unless the term is at most quadratic."""

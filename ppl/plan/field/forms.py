@@ -1,4 +1,7 @@
-"""Expressions as affine forms in the cells of a field, with coefficients that may be unknown."""
+"""Expressions as affine forms in the cells of a field, with coefficients that may be unknown.
+
+The forms are sparse, and their coefficients are expressions. `expr.affine` gives dense numbers.
+"""
 
 from __future__ import annotations
 
