@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from ppl.expr.nodes import ZERO, Constant, Data, Expr, Op, memoised
+from functools import partial, reduce
+
+from ppl.expr.nodes import COSTLY, LOOPS, RANDOM, ZERO, Constant, Data, Expr, Loop, Op, memoised
+from ppl.expr.ragged import is_uniform
 from ppl.expr.simplify import op
-from ppl.expr.walk import rewrite
+from ppl.expr.walk import rewrite, take
+
+MOST_UNROLLED, LEAST_ROWS = 4, 16
 
 
 def without_constants(density: Expr) -> Expr:
@@ -25,7 +30,20 @@ def without_constants(density: Expr) -> Expr:
 
 
 def lean(expr: Expr) -> Expr:
-    return rewrite(expr, _one_outcome)
+    return rewrite(expr, lambda node: _one_outcome(_unrolled(node)))
+
+
+def _unrolled(node: Expr) -> Expr:
+    """Write out a short, costly loop, such as one over a mixture's components.
+
+    What its rows share then leaves the loop over the rows, and that loop vectorises.
+    """
+    if not (isinstance(node, Loop) and len(node.count) >= LEAST_ROWS and is_uniform(node.count)):
+        return node
+    body, count = node.body, int(node.count[0])
+    if count > MOST_UNROLLED or not body.has(COSTLY) or body.has(LOOPS | RANDOM):
+        return node
+    return reduce(partial(op, node.combine), (take(body, node.start + k) for k in range(count)))
 
 
 def _one_outcome(node: Expr) -> Expr:

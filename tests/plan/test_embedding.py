@@ -36,6 +36,24 @@ def test_nuts_agrees_with_the_floor_under_each_constraint(body):
         assert_agree(*(fit["x"].reshape(4, 2000, -1)[..., cell] for fit in (fast, plain)))
 
 
+@pytest.mark.parametrize("components", [2, 4, 5])
+def test_a_mixture_has_one_density_whether_or_not_its_loop_is_written_out(components):
+    text = """model {
+        for (k in 1:K) { m[k] ~ dnorm(0, 1)  t[k] <- k }
+        for (i in 1:N) { y[i] ~ dnormmix(m, t, t) }
+    }"""
+    y, t = np.linspace(-3, 3, 40), np.arange(1.0, components + 1)
+    density = ppl.Model(text).log_density({"y": y, "N": 40, "K": components})
+
+    def exact(m):
+        return np.log(stats.norm.pdf(y[:, None], m, t**-0.5) @ t).sum() - m @ m / 2
+
+    m = np.cos(t)
+    assert density(m)[0] - density(0 * m)[0] == pytest.approx(exact(m) - exact(0 * m))
+    slopes = [(exact(m + h) - exact(m - h)) / 2e-6 for h in 1e-6 * np.eye(components)]
+    np.testing.assert_allclose(density(m)[1], slopes, rtol=1e-6)
+
+
 def test_the_log_density_has_its_jacobian_only_when_asked():
     model = ppl.Model("model { rate ~ dgamma(3, 2)  y ~ dpois(rate) }")
     for jacobian in (False, True):
