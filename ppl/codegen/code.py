@@ -67,7 +67,8 @@ class Code:
         if plate not in self._by_row:
             if isinstance(plate, Applied):
                 routine = plate.routine()
-                work = 30 + float(np.mean(plate.inputs.counts**1.5))
+                cells = plate.inputs.counts  # the dearest procedures factor a matrix
+                work = 30 + float(np.mean(3 * cells + cells**1.5 / 8))
                 self._by_row[plate] = Counted(work, routine.code, *routine.args)
             else:
                 recursive = isinstance(plate, Stored) and self.is_recursive(plate)

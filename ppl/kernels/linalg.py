@@ -21,6 +21,30 @@ def add_multiple(y: Floats, c: float, x: Floats, n: int) -> None:
         y[i] += c * x[i]
 
 
+@kernel
+def add_columns(
+    y: Floats, rows: int, m: Floats, n: int, count: int, sign: float, w: Floats, stride: int
+) -> None:
+    """Add sign * w[k * stride] times column k of m, for k < count. Columns lie n cells apart.
+
+    They go four at a time, so that y is seldom stored. The last is repeated, with no weight.
+    """
+    for k in range(0, count, 4):
+        k1, k2, k3 = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)
+        c0, w0 = at(m, k * n), sign * w[k * stride]
+        c1, w1 = at(m, k1 * n), sign * w[k1 * stride] if k1 > k else 0.0
+        c2, w2 = at(m, k2 * n), sign * w[k2 * stride] if k2 > k1 else 0.0
+        c3, w3 = at(m, k3 * n), sign * w[k3 * stride] if k3 > k2 else 0.0
+        for i in range(rows):
+            y[i] += w0 * c0[i] + w1 * c1[i] + w2 * c2[i] + w3 * c3[i]
+
+
+@kernel(inline=True)
+def scale(y: Floats, c: float, n: int) -> None:
+    for i in range(n):
+        y[i] *= c
+
+
 @kernel(inline=True)
 def dot(x: Floats, y: Floats, n: int) -> float:
     total = 0.0
@@ -43,13 +67,10 @@ def cholesky(m: Floats, n: int) -> bool:
     """
     for j in range(n):
         column = at(m, j * n + j)
-        for k in range(j):
-            add_multiple(column, -m[k * n + j], at(m, k * n + j), n - j)
+        add_columns(column, n - j, at(m, j), n, j, -1.0, at(m, j), n)
         if not 0.0 < column[0] < math.inf:
             return False
-        scale = 1.0 / math.sqrt(column[0])
-        for i in range(n - j):
-            column[i] *= scale
+        scale(column, 1.0 / math.sqrt(column[0]), n - j)
     return True
 
 
@@ -60,8 +81,8 @@ def symmetric_cholesky(m: Floats, n: int) -> bool:
         for i in range(j + 1, n):
             gap = abs(m[j * n + i] - m[i * n + j])
             if gap != 0.0:
-                scale = math.sqrt(abs(m[i * n + i])) * math.sqrt(abs(m[j * n + j]))
-                if not gap <= ASYMMETRY * scale:
+                size = math.sqrt(abs(m[i * n + i])) * math.sqrt(abs(m[j * n + j]))
+                if not gap <= ASYMMETRY * size:
                     return False
     return cholesky(m, n)
 
@@ -86,8 +107,24 @@ def solve_upper(lower: Floats, n: int, b: Floats) -> None:
 def multiply(a: Floats, b: Floats, n: int, y: Floats) -> None:
     fill(y, n * n, 0.0)
     for j in range(n):
-        for k in range(n):
-            add_multiple(at(y, j * n), b[j * n + k], at(a, k * n), n)
+        add_columns(at(y, j * n), n, a, n, n, 1.0, at(b, j * n), 1)
+
+
+@kernel
+def invert_factored(lower: Floats, n: int, y: Floats) -> None:
+    """Set y to the inverse of L L'. That is U U', where the upper triangle U solves U L' = I."""
+    fill(y, n * n, 0.0)
+    for j in range(n):
+        column = at(y, j * n)
+        column[j] = 1.0
+        add_columns(column, j, y, n, j, -1.0, at(lower, j), n)
+        scale(column, 1.0 / lower[j * n + j], j + 1)
+    for j in range(n):
+        column = at(y, j * n)
+        scale(column, column[j], j + 1)
+        add_columns(column, j + 1, at(column, n), n, n - j - 1, 1.0, at(column, n + j), n)
+        for i in range(j):
+            y[i * n + j] = column[i]
 
 
 @kernel(inline=True)

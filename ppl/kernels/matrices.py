@@ -5,11 +5,10 @@ import math
 from ppl.jit import Floats, Ints, at, kernel
 from ppl.kernels.linalg import (
     fill,
-    mirror_lower,
+    invert_factored,
     multiply,
+    scale,
     side,
-    solve_lower,
-    solve_upper,
     symmetric_cholesky,
 )
 
@@ -17,16 +16,10 @@ from ppl.kernels.linalg import (
 @kernel
 def inverse(x: Floats, sizes: Ints, y: Floats, work: Floats, rng: int) -> None:
     n = side(sizes[0])
-    if not symmetric_cholesky(x, n):
+    if symmetric_cholesky(x, n):
+        invert_factored(x, n, y)
+    else:
         fill(y, n * n, math.nan)
-        return
-    fill(y, n * n, 0.0)
-    for j in range(n):
-        column = at(y, j * n)
-        column[j] = 1.0
-        solve_lower(x, n, column)
-        solve_upper(x, n, column)
-    mirror_lower(y, n)
 
 
 @kernel
@@ -35,8 +28,7 @@ def inverse_adjoint(x: Floats, sizes: Ints, y: Floats, work: Floats, rng: int) -
     n, result = side(sizes[0]), at(x, sizes[0])
     multiply(result, at(result, n * n), n, x)
     multiply(x, result, n, y)
-    for i in range(n * n):
-        y[i] = -y[i]
+    scale(y, -1.0, n * n)
 
 
 @kernel
@@ -52,9 +44,7 @@ def logdet(x: Floats, sizes: Ints, y: Floats, work: Floats, rng: int) -> None:
 @kernel
 def logdet_adjoint(x: Floats, sizes: Ints, y: Floats, work: Floats, rng: int) -> None:
     inverse(x, sizes, y, work, rng)
-    gradient = x[sizes[0] + 1]
-    for i in range(sizes[0]):
-        y[i] *= gradient
+    scale(y, x[sizes[0] + 1], sizes[0])
 
 
 @kernel(inline=True)
