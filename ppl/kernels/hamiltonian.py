@@ -9,6 +9,7 @@ schedule never looks at the state, so it keeps the posterior.
 import math
 
 from ppl.jit import Floats, Ints, at, ints, invoke, kernel, run
+from ppl.kernels.excursions import explore, is_rare
 from ppl.kernels.leapfrog import (
     ACCEPTANCE,
     ADAPTATIONS,
@@ -32,7 +33,6 @@ from ppl.kernels.leapfrog import (
     LEAVE,
     LEAVE_DRAWS,
     LOCATED,
-    LOG_WEIGHT,
     MEAN_LOG_STEP,
     MOST_DEPTH,
     POINTS,
@@ -41,7 +41,6 @@ from ppl.kernels.leapfrog import (
     RECORDED,
     SHORTFALL,
     SKEWS,
-    SPARE,
     STATE,
     STEP,
     STRIDE,
@@ -113,22 +112,6 @@ def record(a: Ints, v: Floats, kept: float) -> None:
 
 
 @kernel
-def confined_nuts(a: Ints, v: Floats, step: float, rng: int) -> float:
-    """Move within the region of rare weights, such as a mode that the proposal does not know.
-
-    NUTS is reversible, so refusing the moves that leave a region keeps the density within it.
-    """
-    state, point, width = at(v, a[STATE]), at(v, a[CURRENT]), 1 + 2 * a[DIMENSION]
-    copy(point, at(v, a[SPARE]), width)
-    acceptance = nuts(a, v, step, rng)
-    invoke(a[INDEPENDENCE], v, rng, 0, 0)  # weighs the point
-    if not state[LOG_WEIGHT] > state[RARE_WEIGHT]:
-        copy(at(v, a[SPARE]), point, width)
-        state[HAS_WEIGHT] = 0.0
-    return acceptance
-
-
-@kernel
 def follow_gradient(a: Ints, v: Floats, rng: int, is_confined: bool) -> float:
     """Returns the acceptance, or NO_EVIDENCE."""
     state, point, chart = at(v, a[STATE]), at(v, a[CURRENT]), ints(a[CHART])
@@ -146,7 +129,7 @@ def follow_gradient(a: Ints, v: Floats, rng: int, is_confined: bool) -> float:
     if point[0] == -INFINITY:
         acceptance = NO_EVIDENCE
     elif is_confined:
-        acceptance = confined_nuts(a, v, step, rng)
+        acceptance = explore(a, v, step, rng)
     elif state[TURN]:
         acceptance = fixed_trajectory(a, v, step, rng)
     else:
@@ -169,10 +152,10 @@ def transition(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int)
     state = at(v, a[STATE])
     if state[TURN] and state[PROPOSALS_EACH]:
         acceptance = invoke(a[INDEPENDENCE], v, rng, 0, int(state[PROPOSALS_EACH]))
-        if state[LOG_WEIGHT] > state[RARE_WEIGHT]:
-            follow_gradient(a, v, rng, True)
     else:
         acceptance = follow_gradient(a, v, rng, False)
+    if state[RARE_WEIGHT] < INFINITY and is_rare(a, v, rng):
+        follow_gradient(a, v, rng, True)
     state[TRANSITIONS] += 1.0
     state[ACCEPTANCE] += max(acceptance, 0.0)
     period = min(state[GUARD_PERIOD], FIRST_PERIOD + state[TRANSITIONS] * LONGEST_SHARE)

@@ -10,6 +10,7 @@ log density causes an error in the energy.
 """
 
 from ppl.jit import Floats, Ints, accumulate, at, ints, kernel
+from ppl.kernels.linalg import add_columns
 from ppl.kernels.normals import fill_with_normals
 from ppl.kernels.unconstrained import INFINITY, differentiate
 
@@ -25,14 +26,15 @@ LOCATED, HAS_WEIGHT, LOG_WEIGHT, QUEUED, TURN = range(5)
 # the tuning,
 STEP, DURATION, MOST_DEPTH, DENSE, RANK, GUARD_PERIOD, PROPOSALS_EACH, CAUTION = range(5, 13)
 IS_SKEWED, IS_SLICED, SLICINGS = range(13, 16)  # if IS_SLICED, slice steps follow each transition
-RARE_WEIGHT = 16  # a log weight above which proposals hardly ever move the chain
+TRIAL_ACCEPTANCE = 16  # of independence proposals, or 0 if they are not on offer
+RARE_WEIGHT = 17  # a log weight above which proposals hardly ever move the chain
 # its adaptation,
-ADAPTING, WINDOWS, TARGET, ANCHOR, SHORTFALL, MEAN_LOG_STEP, ADAPTATIONS = range(17, 24)
-STRIDE, CAPACITY, RECORDED, WORK, STEP_WORK, PROPOSAL_WORK = range(24, 30)
+ADAPTING, WINDOWS, TARGET, ANCHOR, SHORTFALL, MEAN_LOG_STEP, ADAPTATIONS = range(18, 25)
+STRIDE, CAPACITY, RECORDED, WORK, STEP_WORK, PROPOSAL_WORK = range(25, 31)
 # and counts, which restart with each window and when warm-up ends.
-TRANSITIONS, ACCEPTANCE, DIVERGENCES, INVALID, TREES, TREE_STEPS, TREE_TIME = range(30, 37)
-IN_PLACE = 37  # the memory stands as the current point left it
-STATE_SIZE = 38
+TRANSITIONS, ACCEPTANCE, DIVERGENCES, INVALID, TREES, TREE_STEPS, TREE_TIME = range(31, 38)
+IN_PLACE = 38  # the memory stands as the current point left it
+STATE_SIZE = 39
 
 DIVERGENT_ERROR = 1000.0
 UNSTABLE_ERROR = 20.0  # an invalid point that follows such an error is an overflow, not a wall
@@ -42,18 +44,6 @@ UNSTABLE_ERROR = 20.0  # an invalid point that follows such an error is an overf
 def copy(source: Floats, target: Floats, count: int) -> None:
     for k in range(count):
         target[k] = source[k]
-
-
-@kernel
-def add_rows(rows: Floats, weights: Floats, count: int, size: int, total: Floats) -> None:
-    """Add the weighted rows to total, four at a time. Rows of zeros pad the matrix."""
-    for j in range(0, count, 4):
-        r0, w0 = at(rows, j * size), weights[j]
-        r1, w1 = at(r0, size), weights[j + 1] if j + 1 < count else 0.0
-        r2, w2 = at(r1, size), weights[j + 2] if j + 2 < count else 0.0
-        r3, w3 = at(r2, size), weights[j + 3] if j + 3 < count else 0.0
-        for k in range(size):
-            total[k] += w0 * r0[k] + w1 * r1[k] + w2 * r2[k] + w3 * r3[k]
 
 
 @kernel
@@ -74,8 +64,8 @@ def add_product(
             product, row = 0.0, at(v, right + j * size)
             for k in range(size):
                 product = accumulate(product, row[k] * x[k])
-        weights[j] = factor * product
-    add_rows(at(v, left), weights, rank, size, total)
+        weights[j] = product
+    add_columns(total, size, at(v, left), size, rank, factor, weights, 1)
 
 
 @kernel

@@ -61,6 +61,9 @@ class Update:
         for address in self.counters if last else ():
             v[address : address + sites.ROUNDS] = 0.0
 
+    def confer(self, memories: list[np.ndarray]) -> None:
+        """Called once every chain has closed its last window, to choose from all that they saw."""
+
     def extra_work(self, v: np.ndarray) -> float:
         """The work so far that `sweep_work` does not count."""
         return float(sum(v[address + sites.EXCESS] for address in self.counters))

@@ -148,6 +148,10 @@ class CompiledModel:
         matrix[:, :, own] = states.matrix[:, :, theirs]
         return matrix
 
+    def confer(self, chains: Sequence[sampler.Chain]) -> None:
+        for update in self.plan.updates:
+            update.confer([chain.memory for chain in chains])
+
     def review(self, chains: Sequence[sampler.Chain], may_retune: bool) -> sampler.Review:
         memories = [chain.memory for chain in chains]
         findings = [update.review(memories, may_retune) for update in self.plan.updates]

@@ -185,6 +185,7 @@ class Policy:
         for chain in self.chains:
             chain.close_window(last)
         if last:
+            self.sampler.confer(self.chains)
             self._start_sampling()
         else:
             state.sightings += sightings(stretch.draws, stretch.densities)

@@ -64,4 +64,7 @@ class Sampler(Protocol):
     def start(self, number: int, rng: np.random.Generator) -> Chain:
         """Chain `number` (from 0) at a valid starting point. Raises ModelError if none exists."""
 
+    def confer(self, chains: list[Chain]) -> None:
+        """Finish the tuning from what all the chains saw, once each has closed its last window."""
+
     def review(self, chains: list[Chain], may_retune: bool) -> Review: ...

@@ -108,6 +108,13 @@ def scale_mixture(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: i
 
 
 @kernel
+def peak_on_plateau(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
+    peak, plateau = math.exp(-0.5 * v[0] ** 2), 1e-15 * math.exp(-0.5e-8 * v[0] ** 2)
+    v[1] -= v[0] * (peak + 1e-8 * plateau) / (peak + plateau)
+    return math.log(peak + plateau)
+
+
+@kernel
 def draw_precision(a: Ints, v: Floats, out: Floats, rng: int, first: int, last: int) -> float:
     """The Gibbs draw of v[2d] under a Gamma(3, 3) prior, which makes each x a t with 6 df."""
     d, squares = a[1], 0.0
@@ -181,6 +188,7 @@ class Run:
                 self.update.open_window(v, rng, sweeps)
                 window(v, rng)
                 self.update.close_window(v, rng, number == len(windows))
+        self.update.confer([v for v, _ in self.chains])
         return self
 
     def draw(self, count):
@@ -475,3 +483,24 @@ def test_steps_confined_to_rare_weights_keep_the_density_and_move_the_chain():
         state[leapfrog.RARE_WEIGHT] -= math.log(20)
     assert_marginals(run.draw(20_000), marginals, least_ess=0.05)
     assert all(memory.state(v)[leapfrog.TREES] > 4000 for v, _ in run.chains)
+
+
+def test_leaps_roam_a_plateau_that_is_far_wider_than_the_bulk():
+    run = Run(density_of(peak_on_plateau, 1, work=3000.0), 0.0).warm_up()
+    for v, _ in run.chains:
+        v[0] = 5000.0
+        run.update.forget(v)
+        run.update._memory.state(v)[leapfrog.MOST_DEPTH] = 0  # no tree can find the peak again
+    assert_marginals(run.draw(20_000), [stats.norm(0, 1e4)], least_ess=0.03)
+
+
+@pytest.mark.parametrize(("acceptance", "proposals"), [(0.5, [2, 2, 2]), (0.2, [2, 2, 0])])
+def test_chains_with_like_proposals_choose_alike(acceptance, proposals):
+    """The last chain saw a weight so large that alone it would take no proposals."""
+    run = Run(density_of(normal, 1, [0], [1]), 0.0, chains=3).warm_up()
+    memory = run.update._memory
+    for (v, _), rate, cost in zip(run.chains, (0.5, 0.5, acceptance), (5, 5, 14), strict=True):
+        memory.state(v)[leapfrog.TRIAL_ACCEPTANCE] = rate
+        memory.offers(v)[:2] = [[1.0] * 8, [10, 20, cost, 20, 20, 20, 20, 20]]
+    run.update.confer([v for v, _ in run.chains])
+    assert [memory.state(v)[leapfrog.PROPOSALS_EACH] for v, _ in run.chains] == proposals

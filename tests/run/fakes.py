@@ -79,6 +79,9 @@ class Fake:
         self.chains[number] = FakeChain(self, number, rng)
         return self.chains[number]
 
+    def confer(self, chains):
+        pass
+
     def review(self, chains, may_retune):
         retune = may_retune and self.retunes > 0
         self.retunes -= retune

@@ -14,9 +14,9 @@ from ppl.plan.hamiltonian.metric import DenseMetric, LowRankMetric, Metric
 from ppl.plan.hamiltonian.proposal import Proposer
 
 DEEPEST_TREE = 10
+PROPOSAL_COUNTS = (0, 1, 2, 3, 4, 6, 8, 16)  # that may make a sweep
 _ALWAYS_DENSE, _MOST_DENSE, _MOST_LOW_RANK = 64, 500, 20_000
 _MOST_RANK = 32
-_PADDING = 3  # rows of zeros after a matrix, which is read four rows at a time
 _MULTIPLY_WORK = 0.15
 
 
@@ -32,12 +32,13 @@ class Memory:
         self._most_rank = _MOST_RANK if 0 < adapted <= _MOST_LOW_RANK else 0
         self.capacity = int(np.clip(200_000 // max(adapted, 1), 48, 400))
         rows = adapted if self.may_be_dense else self._most_rank
-        matrix = (rows + _PADDING) * adapted if rows else 1
+        matrix = max(rows * adapted, 1)
         point = 1 + 3 * size
         self._state, current = allocate(slot.STATE_SIZE), allocate(point)
         self._scale, self._left, self._right = allocate(size), allocate(matrix), allocate(matrix)
         self._history = allocate(self.capacity * (1 + 2 * adapted))
         self._skews = allocate(5 * density.standardised)
+        self._offers = allocate(3 * len(PROPOSAL_COUNTS))
         self.proposer = (
             Proposer(density, self._state, current, self._skews, allocate)
             if density.batch
@@ -76,6 +77,10 @@ class Memory:
     def skews(self, v: np.ndarray) -> np.ndarray:
         """A row of skews for the standardised coordinates, then four of their moments."""
         return _matrix(v, self._skews, 5, self.density.standardised)
+
+    def offers(self, v: np.ndarray) -> np.ndarray:
+        """Rows of autocorrelation times, costs and guard periods, for the `PROPOSAL_COUNTS`."""
+        return _matrix(v, self._offers, 3, len(PROPOSAL_COUNTS))
 
     def history(self, v: np.ndarray) -> np.ndarray:
         """The window's rows of [log density, q, whitened gradient]; jumps in them if not alone."""

@@ -104,8 +104,10 @@ class Trials:
         _, y, z = np.split(rows[:, POINT:], 3, axis=1)
         self.y, self.z, self._visited_y = y[:count], z[:count], y[count:]
         weights = np.exp(np.minimum(rows[:, WEIGHT] - rows[:count, WEIGHT].max(), 50.0))
-        #: A log weight well above any that was seen, and far above their mean.
-        self.rare = rows[:count, WEIGHT].max() + np.log(max(3.0, 20.0 * weights[:count].mean()))
+        #: A log weight above any that was seen, and far above the proposals' mean.
+        self.rare = rows[:count, WEIGHT].max() + np.log(
+            max(3.0, 20.0 * weights[:count].mean(), weights.max())
+        )
         weights /= weights[:count].mean()
         self.weights, self._visited_weights = weights[:count], weights[count:]
         self._sorted = np.sort(self.weights)

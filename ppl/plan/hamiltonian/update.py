@@ -16,7 +16,12 @@ from ppl.codegen import Run, work_of
 from ppl.jit import Routine, Schedule
 from ppl.kernels import leapfrog as slot
 from ppl.kernels.cells import repeat
-from ppl.plan.hamiltonian.cheaper import choose_proposals, choose_trajectories, guard_every
+from ppl.plan.hamiltonian.cheaper import (
+    choose_proposals,
+    choose_trajectories,
+    guard_every,
+    try_proposals,
+)
 from ppl.plan.hamiltonian.density import Density, Unconstrained
 from ppl.plan.hamiltonian.memory import DEEPEST_TREE, Memory
 from ppl.plan.hamiltonian.metric import DenseMetric, LowRankMetric, Metric
@@ -72,6 +77,7 @@ class HamiltonianUpdate:
         target.leave(_valid_with_tail(target, q, rng.standard_normal(density.standardised)))
         state = memory.state(v)
         state[slot.STEP], state[slot.MOST_DEPTH] = _FIRST_STEP, DEEPEST_TREE
+        state[slot.RARE_WEIGHT] = np.inf
         guard_every(state, 1)
         self.forget(v)
 
@@ -102,6 +108,7 @@ class HamiltonianUpdate:
         if state[slot.PROPOSALS_EACH]:  # the metric needs gradients
             state[slot.PROPOSALS_EACH] = 0.0
             guard_every(state, 1)
+        state[slot.TRIAL_ACCEPTANCE], state[slot.RARE_WEIGHT] = 0.0, np.inf
         # Under an early metric, long trajectories cost more than they teach.
         state[slot.MOST_DEPTH] = min(_FIRST_DEPTH + state[slot.WINDOWS], DEEPEST_TREE)
         state[slot.CAPACITY], state[slot.RECORDED] = self._memory.capacity, 0.0
@@ -127,6 +134,9 @@ class HamiltonianUpdate:
         else:
             guard_every(state, 1)
         state[slot.RECORDED] = state[slot.TRANSITIONS :] = 0.0
+
+    def confer(self, memories: list[np.ndarray]) -> None:
+        choose_proposals(self._memory, memories)
 
     def review(
         self, memories: list[np.ndarray], may_retune: bool
@@ -205,7 +215,7 @@ class HamiltonianUpdate:
             # The mean of q + covariance * gradient is that of q, with far less noise.
             correction = metric.factor @ (old.gradients(window.mean_slope) @ metric.factor)
             start = Proposal.near_normal(window.mean + correction, metric.factor)
-            choose_proposals(memory, v, rng, start, window)
+            try_proposals(memory, v, rng, start, window)
 
     def _refit_metric(
         self, v: np.ndarray, rng: np.random.Generator, old: Metric, window: Window

@@ -153,6 +153,9 @@ class GradientUpdate(Update):
             one.close_window(v, last)
             self.sampler.forget(v)
 
+    def confer(self, memories: list[np.ndarray]) -> None:
+        self.sampler.confer(memories)
+
     def extra_work(self, v: np.ndarray) -> float:
         return self.sampler.work(v)
 
