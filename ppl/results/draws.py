@@ -74,7 +74,10 @@ class Draws(Mapping[str, np.ndarray]):
             monitor, own = self.find(wanted.name)
             order = np.argsort(monitor.cells)
             columns.append(own.start + order[np.searchsorted(monitor.cells[order], wanted.cells)])
-        return Draws(layout, self.matrix[:, :, np.concatenate(columns)])
+        taken = np.concatenate(columns)
+        if taken.size and (np.diff(taken) == 1).all():  # a view, since a variable may be huge
+            return Draws(layout, self.matrix[:, :, taken[0] : taken[-1] + 1])
+        return Draws(layout, self.matrix[:, :, taken])
 
     def __contains__(self, name: object) -> bool:
         return name in self._monitors
@@ -149,4 +152,4 @@ class Draws(Mapping[str, np.ndarray]):
 
     def _write_netcdf(self, path: Path) -> None:
         with netcdf.created(path) as root:
-            netcdf.GroupWriter(root, self.group).draws(self.layout, self.matrix)
+            netcdf.write_draws(root, self.group, self.layout, self.matrix)

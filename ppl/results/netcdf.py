@@ -9,9 +9,11 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,43 +98,69 @@ def created(path: Path, durable: bool = False) -> Iterator[Any]:
             os.fsync(file.fileno())
 
 
-class GroupWriter:
+def write_arrays(root: Any, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+    with closing(_Group(root, name)) as group:
+        for key, values in arrays.items():
+            axes = {f"{key}_dim_{k}": length for k, length in enumerate(values.shape)}
+            group.variable(key, axes, values.dtype)[()] = values
+
+
+def write_draws(
+    root: Any, name: str, layout: Layout, matrix: np.ndarray, numbers: np.ndarray | None = None
+) -> None:
+    """A variable for each monitor. `numbers` says which draws these are, counting from 0."""
+    leading = {
+        "chain": np.arange(len(matrix)),
+        "draw": np.arange(matrix.shape[1]) if numbers is None else numbers,
+    }
+    with closing(_Group(root, name)) as group:
+        for monitor, columns in monitor_columns(layout):
+            place = Placement.of(monitor)
+            variable = group.variable(place.name, leading | place.axes)
+            for piece in pieces(matrix, math.prod(place.shape)) if variable.size else ():
+                variable[piece] = place.array(matrix[(*piece, columns)])
+
+
+class _Group:
+    """Variables and their dimensions, which list each other.
+
+    HDF5's own `attach_scale` rewrites a dimension's list for each variable, in quadratic time.
+    """
+
     def __init__(self, root: Any, name: str) -> None:
-        self.group = root.create_group(name, track_order=True)
-        self.group.attrs.update(inference_library="ppl", inference_library_version=__version__)
+        import h5py
+
+        self._group = root.create_group(name, track_order=True)
+        self._group.attrs.update(inference_library="ppl", inference_library_version=__version__)
+        self._reference, self._references = h5py.ref_dtype, h5py.vlen_dtype(h5py.ref_dtype)
         self._scales: dict[str, Any] = {}
+        self._users: dict[str, list[tuple[Any, int]]] = defaultdict(list)
 
     def variable(self, name: str, axes: Mapping[str, np.ndarray | int], dtype: Any = float) -> Any:
         """An empty variable. Each axis is given by its coordinates, or only by its length."""
         scales = [self._dimension(*axis) for axis in axes.items()]
-        variable = self.group.create_dataset(name, tuple(map(len, scales)), dtype)
-        for dimension, scale in zip(variable.dims, scales, strict=True):
-            dimension.attach_scale(scale)
+        variable = self._group.create_dataset(name, tuple(map(len, scales)), dtype)
+        listed = np.empty(len(scales), self._references)
+        for axis, (dimension, scale) in enumerate(zip(axes, scales, strict=True)):
+            listed[axis] = np.array([scale.ref], self._reference)
+            self._users[dimension].append((variable.ref, axis))
+        if scales:
+            variable.attrs["DIMENSION_LIST"] = listed
         return variable
 
-    def array(self, name: str, values: np.ndarray) -> None:
-        axes = {f"{name}_dim_{k}": length for k, length in enumerate(values.shape)}
-        self.variable(name, axes, values.dtype)[()] = values
-
-    def draws(self, layout: Layout, matrix: np.ndarray, numbers: np.ndarray | None = None) -> None:
-        """A variable for each monitor. `numbers` says which draws these are, counting from 0."""
-        leading = {
-            "chain": np.arange(len(matrix)),
-            "draw": np.arange(matrix.shape[1]) if numbers is None else numbers,
-        }
-        for monitor, columns in monitor_columns(layout):
-            place = Placement.of(monitor)
-            variable = self.variable(place.name, leading | place.axes)
-            for piece in pieces(matrix, math.prod(place.shape)) if variable.size else ():
-                variable[piece] = place.array(matrix[(*piece, columns)])
+    def close(self) -> None:
+        user = np.dtype([("dataset", self._reference), ("dimension", "u4")], align=True)
+        for name, users in self._users.items():
+            self._scales[name].attrs["REFERENCE_LIST"] = np.array(users, user)
 
     def _dimension(self, name: str, given: np.ndarray | int) -> Any:
         if name not in self._scales:
+            create = partial(self._group.create_dataset, track_order=True)  # or lists end at 64 KB
             if isinstance(given, int):
-                scale = self.group.create_dataset(name, (given,), "f4")
+                scale = create(name, (given,), "f4")
                 scale.make_scale(f"{_NO_COORDINATE}{given:10}")
             else:
-                scale = self.group.create_dataset(name, data=given)
+                scale = create(name, data=given)
                 scale.make_scale(name)
             self._scales[name] = scale
         return self._scales[name]
@@ -141,7 +169,7 @@ class GroupWriter:
 def read_draws(
     group: Any, layout: Layout, size: Sequence[int], allocate: Callable[[Shape], np.ndarray]
 ) -> np.ndarray:
-    """The matrix that `GroupWriter.draws` stored, of `size` chains and draws."""
+    """The matrix that `write_draws` stored, of `size` chains and draws."""
     chains, count = size
     matrix = allocate((chains, count, layout.width))
     for monitor, columns in monitor_columns(layout):

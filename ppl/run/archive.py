@@ -19,7 +19,7 @@ from ppl.results import netcdf, storage
 from ppl.results.draws import Draws
 from ppl.results.files import writing
 from ppl.results.layout import Layout, Monitor, UpdateReport
-from ppl.results.netcdf import GroupWriter, layout_from_json, layout_to_json, read_draws
+from ppl.results.netcdf import layout_from_json, layout_to_json, read_draws, write_draws
 from ppl.results.outcome import Outcome
 from ppl.run.problem import ModelText, Problem
 from ppl.run.settings import Settings
@@ -76,23 +76,23 @@ def fill(root: Any, fit: Archive, extra: Mapping[str, Draws], spill: str | None 
         run=json.dumps(_header(fit, spill)),
     )
     if not spill:
-        GroupWriter(root, "posterior").draws(fit.layout, fit.matrix)
-    GroupWriter(root, "sample_stats").draws(
-        _LOG_DENSITY, fit.densities[:, :, None], numbers(fit.densities.shape[1], fit.density_thin)
-    )
-    groups = {name: GroupWriter(root, name) for name in ("constant_data", "observed_data")}
+        write_draws(root, "posterior", fit.layout, fit.matrix)
+    probed = numbers(fit.densities.shape[1], fit.density_thin)
+    write_draws(root, "sample_stats", _LOG_DENSITY, fit.densities[:, :, None], probed)
+    groups: dict[str, dict[str, np.ndarray]] = {"constant_data": {}, "observed_data": {}}
+    observed = frozenset(fit.observed)
     for name, values in fit.problem.values.items():
-        groups[_data_group(name, fit.observed)].array(netcdf.stored_name(name), values)
+        groups[_data_group(name, observed)][netcdf.stored_name(name)] = values
+    for name, arrays in groups.items():
+        netcdf.write_arrays(root, name, arrays)
     for name, draws in {**extra, "ppl_states": fit.states}.items():
         every = fit.state_thin * (fit.states.draws // max(1, draws.draws))
-        GroupWriter(root, name).draws(draws.layout, draws.matrix, numbers(draws.draws, every))
-    GroupWriter(root, "ppl_latest").draws(fit.latest.layout, fit.latest.matrix)
-    sampler = GroupWriter(root, "ppl_sampler")
-    for name, array in fit.snapshot.arrays.items():
-        sampler.array(name, array)
+        write_draws(root, name, draws.layout, draws.matrix, numbers(draws.draws, every))
+    write_draws(root, "ppl_latest", fit.latest.layout, fit.latest.matrix)
+    netcdf.write_arrays(root, "ppl_sampler", fit.snapshot.arrays)
 
 
-def _data_group(name: str, observed: tuple[str, ...]) -> str:
+def _data_group(name: str, observed: frozenset[str]) -> str:
     return "observed_data" if name in observed else "constant_data"
 
 
@@ -167,7 +167,7 @@ def _read(root: Any, path: Path) -> Archive:
         matrix.flags.writeable = False
         return Draws(layout, matrix)
 
-    observed, snapshot = tuple(header["observed"]), header["snapshot"]
+    observed, snapshot = frozenset(header["observed"]), header["snapshot"]
     data: Dataset = {}
     for name, labels in header["data"].items():
         values = root[_data_group(name, observed)][netcdf.stored_name(name)]
@@ -182,7 +182,7 @@ def _read(root: Any, path: Path) -> Archive:
         **{name: tuple(header[name]) for name in _TEXTS},  # type: ignore[arg-type]
         updates=tuple(UpdateReport(**report) for report in header["updates"]),
         problem=Problem(model, data, header["seed"]),
-        observed=observed,
+        observed=tuple(header["observed"]),
         settings=Settings(**header["settings"]),
         states=draws_in("ppl_states"),
         state_thin=header["state_thin"],

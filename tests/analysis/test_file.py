@@ -9,6 +9,7 @@ import xarray
 from analysis.models import GROUP_DATA, LINE_DATA, quietly, sample
 
 import ppl
+from ppl.results.layout import Layout, Monitor
 from ppl.results.outcome import Outcome
 from ppl.run.session import RESTARTED
 
@@ -84,3 +85,13 @@ def test_recording_states_changes_no_draw():
     assert fit.states["t"].min() > 2
     with pytest.raises(ppl.OptionError, match="no whole states"):
         bare.predict()
+
+
+def test_thousands_of_variables_share_their_dimensions(tmp_path):
+    layout = Layout(tuple(Monitor.whole(f"a{k}") for k in range(4200)))
+    ppl.Draws(layout, np.arange(4200.0).reshape(1, 1, -1)).save(tmp_path / "many.nc")
+    with h5py.File(tmp_path / "many.nc") as root:
+        group = root["posterior"]
+        assert group["a4199"][0, 0] == 4199
+        assert group["a4199"].dims[1][0] == group["draw"]
+        assert h5py.h5ds.is_attached(group["a0"].id, group["draw"].id, 1)
