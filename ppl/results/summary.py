@@ -66,10 +66,8 @@ class Summary(Mapping[str, dict[str, float]]):
     @cached_property
     def statistics(self) -> np.ndarray:
         """A structured array with a record for each row, in the order of iteration."""
-        own = (self._rows(*pair) for pair in self._monitors)
-        return np.concatenate(
-            [np.empty(0, _ROW), *own, *(p.statistics for p in self.probabilities)]
-        )
+        own = self._rows([None] * len(self._monitors))
+        return np.concatenate([own, *(p.statistics for p in self.probabilities)])
 
     @cached_property
     def names(self) -> list[str]:
@@ -116,12 +114,13 @@ class Summary(Mapping[str, dict[str, float]]):
         lines = [["", "mean", "sd", *places, "MCSE", "ESS", "tail", "R-hat"]]
         cells = [_cells(monitor)[0] for monitor, _ in self._monitors]
         share = _fair_share([len(own) for own in cells], rows)
-        for (monitor, columns), own in zip(self._monitors, cells, strict=True):
-            shown = own if len(own) <= share + 1 else own[:share]
-            for cell, row in zip(shown, self._rows(monitor, columns, len(shown)), strict=True):
-                lines.append([cell_name(monitor, cell), *_figures(row, with_mode)])
-            if len(shown) < len(own):
-                lines.append([f"... {len(own) - len(shown):,} more", *[""] * len(lines[0][1:])])
+        counts = [len(own) if len(own) <= share + 1 else share for own in cells]
+        records = iter(self._rows(counts))
+        for (monitor, _), own, shown in zip(self._monitors, cells, counts, strict=True):
+            for cell in own[:shown]:
+                lines.append([cell_name(monitor, cell), *_figures(next(records), with_mode)])
+            if shown < len(own):
+                lines.append([f"... {len(own) - shown:,} more", *[""] * len(lines[0][1:])])
         return lines
 
     def to_dataframe(self) -> pandas.DataFrame:
@@ -146,14 +145,18 @@ class Summary(Mapping[str, dict[str, float]]):
         }
         return json.dumps(rows, indent=1)
 
-    def _rows(self, monitor: Monitor, columns: slice, most: int | None = None) -> np.ndarray:
-        sources = _cells(monitor)[1][:most]
-        recorded = sources < len(monitor.cells)
-        rows = np.full(len(sources), np.nan, _ROW)
+    def _rows(self, counts: Sequence[int | None]) -> np.ndarray:
+        """The first so many cells of each variable, in one pass for them all."""
+        sources, constants = [np.empty(0, np.int64)], [np.empty(0)]
+        for (monitor, own), count in zip(self._monitors, counts, strict=True):
+            places, width = _cells(monitor)[1][:count], len(monitor.cells)
+            sources.append(np.where(places < width, own.start + places, -1))
+            constants.append(monitor.fixed_values[places[places >= width] - width])
+        columns, fixed = np.concatenate(sources), np.concatenate(constants)
+        rows, recorded = np.full(len(columns), np.nan, _ROW), columns >= 0
         if self._draws.shape[1]:
             with np.errstate(over="ignore", invalid="ignore"):
-                rows[recorded] = self._describe(columns.start + sources[recorded])
-        fixed = monitor.fixed_values[sources[~recorded] - len(monitor.cells)]
+                rows[recorded] = self._describe(columns[recorded])
         for name in _PLACES:
             rows[name][~recorded] = fixed
         rows["sd"][~recorded] = rows["mcse"][~recorded] = 0
