@@ -190,7 +190,7 @@ class Model:
 
     def check(self, data: DataSource = None, *, seed: int = 0) -> str:
         """Validate the model with its data, without sampling, and describe it."""
-        graph = self._problem(data, seed).bind(rolled=True)
+        graph = self._problem(data, seed).bind()
         _warn(graph.warnings)
         return graph.describe()
 
@@ -208,10 +208,7 @@ class Model:
         """
         from ppl.run.calibrate import calibrate
 
-        job, monitors = self._job(data, **options), monitors_in(monitor)
-        problem = job.problem
-        programs = problem.model.programs
-        return calibrate(programs, problem.data, job.choices, monitors, replicates, problem.seed)
+        return calibrate(self._job(data, monitor=monitor, **options), replicates)
 
     def log_density(
         self, data: DataSource = None, *, jacobian: bool = True, seed: int = 0

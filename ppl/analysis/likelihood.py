@@ -42,7 +42,7 @@ def log_likelihood(
     totals = Totals.of(graph)
     observed = observations(graph, censored, totals, of)
     leaders = join([nodes.leaders[rows] for nodes, rows in observed.items()])
-    named = None if unit is None else named_units(observed, unit, problem.values)
+    named = None if unit is None else named_units(graph.memory, observed, unit, problem.values)
     latents = discrete_latents(graph, censored, totals)
     cells, values = given_states(graph, states)
     try:

@@ -141,10 +141,11 @@ def _of_each_row(graph: Graph, statements: Sequence[Statement], replaced: set[st
         if isinstance(node, Index) and isinstance(node.base, Name) and node.base.name in replaced
     } - {None}
     return {
-        nodes.statement.name
+        one.statement.name
         for nodes in graph.nodes
-        if _first_range(nodes.statement.target, nodes.statement) in ranges
-        and (nodes.law.is_discrete or not all(value.is_constant for value in nodes.law.args))
+        if nodes.law.is_discrete or not all(value.is_constant for value in nodes.law.args)
+        for one in nodes.instances.written
+        if _first_range(one.statement.target, one.statement) in ranges
     }
 
 

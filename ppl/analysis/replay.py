@@ -52,8 +52,10 @@ class Replay:
 
 def _draw(nodes: Nodes) -> Expr:
     if nodes.law.has("improper"):
-        name, hint = nodes.statement.name, "give it a proper prior, or a value with --parameters"
-        raise ModelError(f"{name} cannot be drawn: its prior is improper", nodes.span, hint)
+        statement = nodes.written(0).statement
+        message = f"{statement.name} cannot be drawn: its prior is improper"
+        hint = "give it a proper prior, or a value with --parameters"
+        raise ModelError(message, statement.span, hint)
     return nodes.draw()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,6 @@ from ppl.errors import OptionError
 from ppl.expr.ragged import NO_ROWS, join
 from ppl.expr.sets import distinct
 from ppl.graph import Graph
-from ppl.graph.dependence import needs_first
 from ppl.results.draws import Draws
 from ppl.results.files import FilePath
 from ppl.run.monitors import Monitors, layout_of
@@ -72,7 +72,7 @@ def simulate(
     named = [memory.variables[name].cells for name in (*outcomes, *parameters)]
     layout = layout_of(graph, distinct(join([cells, *named])))
     matrix = replayed(graph, (NO_ROWS, np.empty((1, draws, 0))), layout, generator(problem.seed))
-    held = sorted({nodes.statement.name for nodes in graph.nodes if nodes.with_data.any()})
+    held = sorted(graph.variables_with(lambda nodes: nodes.with_data.any()))
     roles = ("Outcomes", outcomes), ("Held at their given values", held)
     random = random_cells(first)
     return Simulation(
@@ -88,7 +88,12 @@ def simulate(
 def _leaves(graph: Graph, statements: Sequence[Statement]) -> list[str]:
     """The random variables on which no other variable's distribution depends."""
     parents = parents_of(statements)
-    inner: set[str] = set()
-    for name in {nodes.statement.name for nodes in graph.nodes}:
-        inner |= set(needs_first([name], lambda child: parents.get(child, ()))) - {name}
-    return [name for name in random_cells(graph) if name not in inner]
+    below = defaultdict[str, set[str]](set)  # two are enough to show one that is not itself
+    pending = [(name, name) for name in graph.variables_with(lambda nodes: True)]
+    while pending:
+        name, source = pending.pop()
+        for parent in parents.get(name, ()):
+            if len(below[parent]) < 2 and source not in below[parent]:
+                below[parent].add(source)
+                pending.append((parent, source))
+    return [name for name in random_cells(graph) if below[name] <= {name}]

@@ -13,9 +13,8 @@ from ppl.errors import ModelError
 from ppl.expr.evaluate import evaluate
 from ppl.expr.ragged import Ragged, join
 from ppl.graph import Graph
+from ppl.graph.instances import instance_with
 from ppl.graph.nodes import Nodes
-
-REFUSAL_HINT = "give it a distribution of its own, such as dcat, or name other data with --of"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +53,19 @@ class Totals:
         held = self.others.keep(~memory.mask(summed_out)[self.others.items]).counts > 0
         unfit = held & memory.mask(observed)[self.pivots] & ~is_line[self.pivots]
         for cell in self.cells[unfit][:1].tolist():
-            raise ModelError(
-                f"{memory.name(cell)} has no pointwise likelihood: it is a sum of bounded terms "
-                "that cannot be summed out",
-                next(sums.span for sums in self.graph.sums if cell in sums.nodes),
-                REFUSAL_HINT,
+            raise no_likelihood(
+                self.graph, cell, "a sum of bounded terms that cannot be summed out"
             )
+
+
+def no_likelihood(graph: Graph, cell: int, what: str) -> ModelError:
+    instance = instance_with(cell, graph.stochastic)
+    assert instance is not None
+    return ModelError(
+        f"{graph.memory.name(cell)} has no pointwise likelihood: it is {what}",
+        instance.statement.span,
+        "give it a distribution of its own, such as dcat, or name other data with --of",
+    )
 
 
 def _unbounded(nodes: Nodes) -> np.ndarray:

@@ -6,17 +6,19 @@ independent of the others, given the unknowns that are not summed out.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.analysis.totals import REFUSAL_HINT, Totals
+from ppl.analysis.totals import Totals, no_likelihood
 from ppl.errors import ModelError, OptionError, did_you_mean
 from ppl.expr.ragged import Ragged, join
 from ppl.expr.sets import distinct
 from ppl.graph import Graph
+from ppl.graph.memory import Memory
 from ppl.graph.nodes import Nodes
 from ppl.graph.plates import Factor
 from ppl.results.criteria import components
@@ -66,35 +68,29 @@ def _refuse_tests(graph: Graph, is_censored: np.ndarray, is_total: np.ndarray) -
             open_rows = inputs.keep(~(is_censored | memory.known)[inputs.items]).counts > 0
             is_test = memory.known[plate.nodes] & ~is_total[plate.nodes]
             if (cells := plate.nodes[open_rows & is_test]).size:
-                raise ModelError(
-                    f"{memory.name(int(cells[0]))} has no pointwise likelihood: it is an observed "
-                    "function of unknowns that cannot be integrated out",
-                    plate.span,
-                    REFUSAL_HINT,
-                )
+                what = "an observed function of unknowns that cannot be integrated out"
+                raise no_likelihood(graph, int(cells[0]), what)
 
 
 def named_units(
-    observed: Mapping[Nodes, np.ndarray], unit: str, data: Mapping[str, np.ndarray]
+    memory: Memory, observed: Mapping[Nodes, np.ndarray], unit: str, data: Mapping[str, np.ndarray]
 ) -> np.ndarray:
     """For each observation, the value of a loop's counter or of a variable of the data, or NaN."""
-    values = np.concatenate([_values(nodes, unit, data)[rows] for nodes, rows in observed.items()])
+    by_cell, given = np.full(len(memory.values), np.nan), data.get(unit, np.empty(()))
+    for variable in memory.variables.values():
+        if given.ndim and given.shape == variable.shape[: given.ndim]:
+            by_cell[variable.cells] = given.repeat(math.prod(variable.shape[given.ndim :]))
+    values = np.concatenate(
+        [n.scope.counters.get(unit, by_cell[n.leaders])[rows] for n, rows in observed.items()],
+        dtype=float,
+    )
     if np.isnan(values).all():
-        counters = sorted({counter for nodes in observed for counter in nodes.scope.counters})
+        counters = sorted({loop.counter for nodes in observed for loop in nodes.statement.loops})
         raise OptionError(
             f"{unit} neither counts a loop around the observations, nor has a value for each",
             hint=f"name data with a value for each row, or a counter: {', '.join(counters)}",
         )
     return values
-
-
-def _values(nodes: Nodes, unit: str, data: Mapping[str, np.ndarray]) -> np.ndarray:
-    if unit in nodes.scope.counters:
-        return nodes.scope.counters[unit].astype(float)
-    variable, given = nodes.memory.variables[nodes.statement.name], data.get(unit)
-    if given is not None and given.ndim and given.shape == variable.shape[: given.ndim]:
-        return given[np.unravel_index(nodes.leaders - variable.base, variable.shape)[: given.ndim]]
-    return np.full(nodes.size, np.nan)
 
 
 def discrete_latents(graph: Graph, censored: np.ndarray, totals: Totals) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,11 +44,12 @@ def bind_blanked(
     """An empty variable is left out, unless the model needs its size."""
     empty = {name for name, datum in blanks.items() if np.isnan(datum.values).all()}
     data = {**data, **blanks}
+    attempt = partial(bind, programs, seed=seed, rolled=True)
     try:
-        return bind(programs, {n: datum for n, datum in data.items() if n not in empty}, seed)
+        return attempt({name: datum for name, datum in data.items() if name not in empty})
     except PplError as error:
         try:
-            return bind(programs, data, seed)
+            return attempt(data)
         except PplError:
             raise error from None
 

@@ -7,7 +7,6 @@ the drawn value of any quantity is one more draw from its posterior, so its rank
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -16,21 +15,20 @@ import numpy as np
 from ppl.data import Dataset, Datum
 from ppl.errors import ModelError, OptionError
 from ppl.expr.ragged import join
-from ppl.graph import Graph, bind
+from ppl.graph import Graph
 from ppl.graph.nodes import Nodes
 from ppl.jit import Schedule
-from ppl.plan import Choices
 from ppl.plan.ancestral import ancestral_runs
 from ppl.plan.rules.forward import target_of
 from ppl.plan.target import Latent, Target
-from ppl.results.cells import column_name, listing
+from ppl.results.cells import column_names, listing
 from ppl.results.layout import Layout
 from ppl.run import loop
-from ppl.run.build import build
+from ppl.run.job import Job
 from ppl.run.monitors import Monitors
+from ppl.run.names import monitors_in
+from ppl.run.problem import Problem
 from ppl.run.settings import Settings
-from ppl.syntax import parse_monitor
-from ppl.syntax.tree import Index, Name, Program
 
 LEAST_REPLICATES, MOST_REPLICATES = 10, 100_000
 RANKED = 99  # evenly spaced draws from each fit, so that a rank is one of 100
@@ -118,16 +116,14 @@ class Calibration:
 class _Prior:
     """The model with its observations made unknown. Cells that are missing stay missing."""
 
-    def __init__(
-        self, programs: Sequence[Program], data: Dataset, fitted: Graph, seed: int
-    ) -> None:
-        self.outcomes = _outcomes(fitted, data)
-        self.data = data
+    def __init__(self, problem: Problem, fitted: Graph) -> None:
+        self.outcomes = _outcomes(fitted, problem.data)
+        self.data = problem.data
         blank = self._filled(
             {name: np.full(mask.shape, np.nan) for name, mask in self.outcomes.items()}
         )
         try:
-            graph = bind(programs, blank, seed)
+            graph = replace(problem, data=blank).bind()
         except ModelError as error:
             message = f"the data cannot be simulated, since without their values {error.message}"
             raise ModelError(
@@ -174,19 +170,20 @@ def _outcomes(graph: Graph, data: Dataset) -> dict[str, np.ndarray]:
 def _require_generative(graph: Graph) -> None:
     hint = "calibration draws every node from its prior"
     for nodes in graph.nodes:
-        name, law = nodes.statement.name, nodes.law
+        statement, law = nodes.written(0).statement, nodes.law
+        name, span = statement.name, statement.span
         if law.has("improper") or not law.can_draw:
             message = (
                 f"{name} cannot be simulated, since {law.distribution.name} has no forward draw"
             )
-            raise ModelError(message, nodes.span, f"{hint}; give it a proper one")
+            raise ModelError(message, span, f"{hint}; give it a proper one")
         if nodes.observed:
             message = f"{name} cannot be simulated, since the model computes its observed value"
-            raise ModelError(message, nodes.span, "compute it beforehand, and give it as data")
+            raise ModelError(message, span, "compute it beforehand, and give it as data")
         if nodes.censored and not all(value.is_constant for value in (*law.args, *nodes.bounds)):
             message = f"{name} cannot be simulated, since its bounds stand for data"
             raise ModelError(
-                message, nodes.span, "write censoring with dinterval, and truncation with T(,)"
+                message, span, "write censoring with dinterval, and truncation with T(,)"
             )
     for plate in graph.definitions.plates:
         if plate.cut:
@@ -215,35 +212,30 @@ def _rank(draws: np.ndarray, value: float, rng: np.random.Generator) -> float:
 def _quantities(layout: Layout) -> dict[str, tuple[str, int]]:
     """Each column's name, variable and cell."""
     cells = [(monitor.name, int(cell)) for monitor in layout.monitors for cell in monitor.cells]
-    return {column_name(layout, column): cell for column, cell in enumerate(cells)}
+    return dict(zip(column_names(layout), cells, strict=True))
 
 
-def calibrate(
-    programs: Sequence[Program],
-    data: Dataset,
-    choices: Choices,
-    monitor: Sequence[Name | Index] | None,
-    replicates: float,
-    seed: int,
-) -> Calibration:
+def calibrate(job: Job, replicates: float) -> Calibration:
     """The data give the sizes, the covariates and the pattern of missing values."""
     if replicates not in range(LEAST_REPLICATES, MOST_REPLICATES + 1):
         limits = f"from {LEAST_REPLICATES} to {MOST_REPLICATES:,}"
         raise OptionError(f"replicates must be a whole number {limits}, not {replicates!r}")
-    graph = bind(programs, data, seed)
-    prior = _Prior(programs, data, graph, seed)
-    if monitor is None:
+    problem, seed, graph = job.problem, job.problem.seed, job.problem.bind()
+    prior = _Prior(problem, graph)
+    if isinstance(job.monitor, str):
+        names = [job.monitor]
+    else:
         names = [one.name for one in Monitors(graph, None).layout.monitors]
-        monitor = parse_monitor(",".join(names)) if names else []
-    monitor = [*monitor, *parse_monitor("deviance")]
-    quantities = _quantities(Monitors(graph, monitor).layout)
+    monitor = ",".join(filter(None, [*names, "deviance"]))
+    job = replace(job, monitor=monitor, starts=[])
+    quantities = _quantities(Monitors(graph, monitors_in(monitor)).layout)
     if not quantities:
         raise ModelError("the model has no unknowns to calibrate")
     rng, ranks, unconverged, errors = np.random.default_rng(seed), [], 0, []
     for _ in range(int(replicates)):
         truth, simulated = prior.draw(rng)
         try:
-            compiled = build(bind(programs, simulated, seed), choices, monitor, [])
+            compiled = replace(job, problem=replace(problem, data=simulated)).compiled()
             fit = loop.sample(compiled, Settings(int(rng.integers(2**62)), **_FIT))
         except ModelError as error:  # this depends on the data alone, so it biases no rank
             errors.append(error)

@@ -41,7 +41,7 @@ class _Embedded:
         self._starter, self._rng = Starter(target, []), np.random.default_rng(seed)
         self._lock = threading.Lock()
         #: The variables that it is a function of.
-        self.names = tuple(dict.fromkeys(latent.nodes.statement.name for latent in parameters))
+        self.names = tuple(target.memory.names_of(self._cells))
 
     def _start(self) -> None:
         """Call once all the memory has been allocated."""

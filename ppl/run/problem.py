@@ -71,7 +71,8 @@ class Problem:
     data: Dataset
     seed: int  # of the draws in a data block
 
-    def bind(self, rolled: bool = False) -> Graph:
+    def bind(self, rolled: bool = True) -> Graph:
+        """A rolled plate may hold many variables, so its statement's name is not the only one."""
         from ppl.graph import bind
 
         allow_deep_recursion()

@@ -119,3 +119,10 @@ def test_an_expression_may_read_what_was_not_monitored(line):
 def test_a_bad_condition_is_refused(groups, text, words):
     with pytest.raises(ppl.PplError, match=words):
         groups.probability(text)
+
+
+@pytest.mark.parametrize(("more", "outcomes"), [("", "y"), ("z ~ dnorm(m[3], 1)", "z")])
+def test_a_series_is_an_outcome_unless_another_variable_depends_on_it(more, outcomes):
+    series = "y[1] ~ dnorm(a, 1) for (t in 2:3) { m[t] <- y[t - 1] y[t] ~ dnorm(m[t], 1) }"
+    simulation = ppl.Model(f"model {{ a ~ dnorm(0, 1) {series} {more} }}").simulate(seed=1)
+    assert simulation.notes == (f"Outcomes: {outcomes}.",)
