@@ -101,12 +101,22 @@ def normal_means(scalars):
     return text, {"y": np.random.default_rng(1).normal(size=scalars)}, options
 
 
+def written_out(statements):
+    """A hierarchy with no loop, as a program that generates models writes it."""
+    count = statements // 2
+    lines = [f"a{k} ~ dnorm(mu, tau)\ny{k} ~ dnorm(a{k}, 4)" for k in range(count)]
+    text = "\n".join(["model {", *lines, "mu ~ dnorm(0, 0.01)", "tau ~ dgamma(1, 1)", "}"])
+    values = np.random.default_rng(1).normal(1, 1.2, count)
+    return text, {f"y{k}": y for k, y in enumerate(values)}, {}
+
+
 #: What grows, the model that it grows in, and its usual size.
 KINDS = {
     "rows": (logistic, 1000),
     "groups": (varying_slopes, 100),
     "series": (volatility, 300),
     "scalars": (normal_means, 100),
+    "statements": (written_out, 200),
 }
 
 
@@ -137,7 +147,7 @@ def timed(name):
 
 def steps(kind, size):
     """The figures of each step. `sample` and `resume` include those from `bind` to `start`."""
-    from ppl.data import load
+    from ppl.data import load, write
     from ppl.jit import link
     from ppl.run.build import CompiledModel
     from ppl.run.loop import start_chains
@@ -148,12 +158,14 @@ def steps(kind, size):
     warnings.simplefilter("ignore")
     text, data, options = KINDS[kind][0](size)
     options = {"chains": 2, "warmup": 40, "draws": 100, "seed": 1, "cores": 1} | options
-    model, figures = ppl.Model(text), {}
+    figures = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        np.savez(folder / "data.npz", **data)
+        write(folder / "data.json", data)
         with measured(figures, "read data"):
-            load(folder / "data.npz")
+            load(folder / "data.json")
+        with measured(figures, "parse"):
+            model = ppl.Model(f"{text} # {name}")  # a text that the cache does not hold
         with measured(figures, "check"):
             model.check(data)
         job = model._job(data, **options)
@@ -161,6 +173,8 @@ def steps(kind, size):
             graph = job.problem.bind()
         with measured(figures, "plan"):
             compiled = CompiledModel(graph, job.choices, monitors_in(job.monitor), [])
+        with measured(figures, "explain"):
+            compiled.explain()
         with measured(figures, "compile"), patch.dict(os.environ, PPL_CACHE_DIR=name):
             link(*compiled.code)
         with measured(figures, "start"):
@@ -176,12 +190,20 @@ def steps(kind, size):
             fit.resume(fit.draws + 20, cores=1)
         with measured(figures, "summary"):
             fit.summary().to_csv()
+        with measured(figures, "recover"):
+            fit.recover("deviance")
+        with measured(figures, "export"):
+            fit.save(folder / "draws.npz")
+            ppl.Draws(fit.layout, fit.matrix[:, :100]).save(folder / "draws.csv")
         with measured(figures, "compare"):
             str(ppl.compare([fit]))
         with measured(figures, "predict"):
             fit.predict()
         with measured(figures, "simulate"):
             model.simulate(data, draws=100, seed=1)
+        with measured(figures, "gradient"):
+            density = model.log_density(data)
+            density(density.start)
         with measured(figures, "report"):
             fit.report(folder / "report.html")
     return figures
