@@ -201,19 +201,42 @@ class Bounds:
             return ONE
         return None
 
+    def may_miss(self, pick: Pick) -> bool:
+        """Whether a random index may fall outside its array."""
+        index = self.of(self.sharpen(pick.index))
+        return not (index.lower >= 0 and index.upper < pick.count.min())
+
+    def is_always_whole(self, expr: Expr) -> bool:
+        """Whole, and never NaN, which an interval does not rule out."""
+        if not self.of(expr).whole:
+            return False
+        for node in nodes(expr, deep=True):
+            match node:
+                case Pick() if self.may_miss(node):
+                    return False
+                case Op("floor" | "trunc" | "rint", (a,)) if self._may_not_be_finite(a):
+                    return False
+                case Op("valid"):
+                    return False
+        return True
+
+    def _is_indicator(self, expr: Expr) -> bool:
+        """Whether it may serve as a condition, in which a NaN would pass for 1."""
+        return self.of(expr).binary and self.is_always_whole(expr)
+
     def _without_indicator(self, product: Expr) -> tuple[Expr, Expr] | None:
         """Write a product as (a 0/1 factor, the rest)."""
         match product:
             case Op("*" | "weigh", (a, b)):
                 for one, other in ((a, b), (b, a)):
-                    if self.of(one).binary:
+                    if self._is_indicator(one):
                         return one, other
                     if inner := self._without_indicator(one):
                         return inner[0], inner[1] * other
         return None
 
     def _log(self, a: Expr) -> Expr:
-        if self.of(a).binary:
+        if self._is_indicator(a):
             return op("ifelse", a, 0, -INFINITY)
         if split := self._without_indicator(a):
             return op("ifelse", split[0], self._log(split[1]), -INFINITY)
@@ -238,7 +261,7 @@ class Bounds:
             return op("log1p", -a)
         if split := self._without_indicator(a):
             return op("ifelse", split[0], self._log_complement(split[1]), 0)
-        return op("ifelse", a, -INFINITY, 0) if self.of(a).binary else op("log", 1 - a)
+        return op("ifelse", a, -INFINITY, 0) if self._is_indicator(a) else op("log", 1 - a)
 
     def _sharpen(self, expr: Expr) -> Expr:
         if not isinstance(expr, Op) or expr.name in ("+", "neg", "/"):

@@ -243,6 +243,10 @@ def quotient(a: Value, b: Value) -> Value:
     return cellwise("floor", cellwise("/", a, b))
 
 
+def remainder(a: Value, b: Value) -> Value:
+    return cellwise("valid", cellwise("!=", b, 0), a - b * quotient(a, b))
+
+
 def cut(value: Value) -> Value:
     value = value.packed()
     if isinstance(value.expr, Constant):
@@ -278,7 +282,7 @@ ARRAY_FUNCTIONS: dict[str, tuple[Callable[..., Value], int | None]] = {
     ":": (sequence, 2),
     "%*%": (matrix_product, 2),
     "%/%": (quotient, 2),
-    "%%": (lambda a, b: a - b * quotient(a, b), 2),
+    "%%": (remainder, 2),
     "pow": (partial(cellwise, "^"), 2),
     "ifelse": (choose, 3),
     "cut": (cut, 1),

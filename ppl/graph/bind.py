@@ -165,8 +165,8 @@ def _without_pick(
     call, target = statement.value, statement.target
     if not (statement.stochastic and isinstance(call, Call) and call.function == "dpick"):
         return [statement]
-    is_own = library.distributions("dpick") != Library().distributions("dpick")
-    if is_own or (statement.name in data and not np.isnan(data[statement.name].values).any()):
+    is_observed = statement.name in data and not np.isnan(data[statement.name].values).any()
+    if is_observed or library.hides(call):
         return [statement]
     if statement.name in data:
         message = "an unobserved dpick node can have no data in its array"
@@ -174,10 +174,12 @@ def _without_pick(
     name = f"{statement.name} (first picked)"
     coin: Name | Index = Name(name, target.span)
     coin = Index(coin, target.indices, target.span) if isinstance(target, Index) else coin
-    toss = replace(statement, name=name, target=coin, value=Call("dbern", call.args[:1], call.span))
+    toss = Call("dbern", call.args[:1], call.span)
+    choice = Call("ifelse", (coin, *call.args[1:]), call.span)
+    for part in filter(library.hides, (toss, choice)):
+        message = f"an unobserved dpick node needs the standard {part.function}"
+        raise ModelError(message, call.span, f"give your own {part.function} another name")
     return [
-        toss,
-        replace(
-            statement, stochastic=False, value=Call("ifelse", (coin, *call.args[1:]), call.span)
-        ),
+        replace(statement, name=name, target=coin, value=toss),
+        replace(statement, stochastic=False, value=choice),
     ]

@@ -10,14 +10,19 @@ import numpy as np
 
 from ppl.errors import ModelError
 from ppl.expr.bounds import Bounds
+from ppl.expr.differentiate import influences
 from ppl.expr.nodes import Constant, Data, Expr, values_of
-from ppl.expr.sets import intersection
+from ppl.expr.ragged import join
+from ppl.expr.sets import distinct, intersection
 from ppl.expr.simplify import op
+from ppl.graph.definitions import Definitions
 from ppl.graph.diagnosis import ON_THE_EDGE, Diagnosis, no_room
 from ppl.graph.fences import constant_rows, first_failure, first_impossible
 from ppl.graph.instances import Instances
+from ppl.graph.memory import Memory
 from ppl.graph.nodes import Nodes
 from ppl.graph.overlaps import defined_twice
+from ppl.graph.plates import Stored
 from ppl.syntax import children, names
 from ppl.syntax.library import is_standard
 from ppl.syntax.tree import Index, Name
@@ -118,6 +123,33 @@ def clashing_constants(
         ):
             if (both := intersection(instances.cells.items, nodes.cells.items)).size:
                 yield defined_twice(int(both[0]), [instances, nodes.instances], nodes.memory)
+
+
+def continuous_indices(definitions: Definitions) -> Iterator[ModelError]:
+    for index, span in definitions.random_indices:
+        if name := _smooth_cause(index, definitions.memory):
+            hint = f"give it a discrete distribution such as dcat, or index by round({name})"
+            yield ModelError(f"{name} is continuous, so it cannot be an index", span, hint)
+
+
+def check_solved_count(solved: Stored, memory: Memory) -> None:
+    """For discrete nodes that are an observed sum less its other terms."""
+    if name := _smooth_cause(solved.expr, memory):
+        count = memory.name(int(solved.cells[0]))
+        message = f"{name} is continuous, so this sum cannot be solved for the count {count}"
+        hint = "give the continuous term a distribution of its own, in place of computing it"
+        raise ModelError(message, solved.span, hint)
+
+
+def _smooth_cause(expr: Expr, memory: Memory) -> str:
+    """A continuous node with which a value moves smoothly, so that it is almost never whole."""
+    found = list(influences(expr))
+    if not any(memory.continuous[cells].any() for cells, _ in found):
+        return ""
+    rough = memory.mask(*(cells for cells, is_smooth in found if not is_smooth))
+    cells = distinct(join([cells.ravel() for cells, _ in found]))
+    cells = cells[~rough[cells]]
+    return memory.name(int(cells[0])) if cells.size and memory.continuous[cells].all() else ""
 
 
 def slips(nodes: Nodes) -> Iterator[str]:

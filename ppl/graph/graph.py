@@ -10,10 +10,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from ppl.errors import ModelError, PplError, Span, raise_together
-from ppl.expr.differentiate import influences
 from ppl.expr.nodes import Cell, Data
 from ppl.expr.ragged import Ragged, join, starts_of
-from ppl.expr.sets import distinct
 from ppl.expr.simplify import loop, op
 from ppl.graph import checks, observables
 from ppl.graph.arrays import NotConstant
@@ -55,7 +53,7 @@ class Graph:
         self.computed = [instances for instances in written if not instances.statement.stochastic]
         self.stochastic = [instances for instances in written if instances.statement.stochastic]
         self._lower_statements(plates)
-        raise_together([*self._errors, *self._continuous_indices()])
+        raise_together([*self._errors, *checks.continuous_indices(self.definitions)])
         self._release()
         self.dependence = self._find_roles()
         self._condition()
@@ -112,20 +110,6 @@ class Graph:
                 if nodes.censored:
                     self.constraints.append(nodes.confinement())
                 self.warnings += checks.slips(nodes)
-
-    def _continuous_indices(self) -> Iterator[ModelError]:
-        """An index that moves smoothly with a continuous node is almost never whole."""
-        for index, span in self.definitions.random_indices:
-            found = list(influences(index))
-            if not any(self.memory.continuous[cells].any() for cells, _ in found):
-                continue
-            rough = self.memory.mask(*(cells for cells, is_smooth in found if not is_smooth))
-            cells = distinct(join([cells.ravel() for cells, _ in found]))
-            cells = cells[~rough[cells]]
-            if cells.size and self.memory.continuous[cells].all():
-                name = self.memory.name(int(cells[0]))
-                hint = f"give it a discrete distribution such as dcat, or index by round({name})"
-                yield ModelError(f"{name} is continuous, so it cannot be an index", span, hint)
 
     def _add_nodes(self, instances: Instances, observed: bool) -> None:
         nodes = Nodes(instances, self._lowering(instances), observed)
@@ -205,7 +189,15 @@ class Graph:
                 self._errors.append(self.impossible(int(factor.nodes[row]), factor.span))
         for plate in self.determined:
             self.definitions.add(Stored(plate.cells, plate.expr, plate.span, inlinable=False))
+        if self.determined:
+            observables.check_solved(self.definitions)
+        counts = [
+            plate.take(np.flatnonzero(memory.whole[plate.cells])) for plate in self.determined
+        ]
         self.resolver.catch_up()
+        for plate in (plate for plate in counts if plate.size):
+            for piece in self.resolver.stored(plate):
+                checks.check_solved_count(piece, memory)
 
     def _random_total(self, nodes: Nodes) -> Iterator[observables.Sums]:
         if not nodes.observed and nodes.law.has("total") and nodes.influential.any():

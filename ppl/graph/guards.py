@@ -23,10 +23,8 @@ def guarded(expr: Expr, bounds: Bounds) -> Expr:
         visit = tested if is_tested else untested
         match node:
             case Pick(index, _) if is_tested:
-                reach = bounds.of(bounds.sharpen(index))
-                is_safe = reach.lower >= 0 and reach.upper < node.count.min()
                 in_range = _both(op(">=", index, 0), op("<", index, Data(node.count)))
-                return _both(tested(index), ONE if is_safe else in_range)
+                return _both(tested(index), in_range if bounds.may_miss(node) else ONE)
             case Pick(index, _):
                 return untested(index)
             case Loop(_, body):

@@ -98,6 +98,8 @@ class Lowering:
                 return self._read(base, self.indices(node), node.span)
             case Index(base, _):
                 return index_value(self(base), self.indices(node))
+            case Call(function, args) if function in SHAPE_FUNCTIONS and self.library.hides(node):
+                return self.call(function, [*map(self, args)])
             case Call("dim", (Name(name),)) if name not in scope.counters:
                 shape = self.variable(name).shape or (1,)
                 return uniform(scope, ONE).array(Data(np.array(shape)), np.array([len(shape)]))

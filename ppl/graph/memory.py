@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.errors import ModelError
 from ppl.expr.nodes import Cell, Data, Expr
-from ppl.expr.ragged import Ragged, is_uniform
+from ppl.expr.ragged import Ragged, group, is_uniform
 from ppl.expr.sets import distinct
 from ppl.expr.text import atom
 from ppl.jit import LANES, aligned_zeros
@@ -87,7 +87,7 @@ class Memory:
         self.variables: dict[str, Variable] = {}
         self._in_order: list[Variable] = []
         self._room = {name: np.full(0, default) for name, default in _DEFAULTS.items()}
-        self._blocks = np.zeros((0, 3))  # size, sum of addresses, total
+        self._blocks = np.zeros((0, 2))  # size, total
         vars(self).update(self._room)
 
     def reserve(self, count: int) -> int:
@@ -168,10 +168,7 @@ class Memory:
     def fix_sums(self, blocks: Ragged, totals: np.ndarray) -> None:
         """Record that the cells of each row always add up to its total."""
         self.block[blocks.items] = len(self._blocks) + blocks.owners
-        checksums = np.bincount(blocks.owners, blocks.items, len(blocks))
-        self._blocks = np.vstack(
-            [self._blocks, np.column_stack([blocks.counts, checksums, totals])]
-        )
+        self._blocks = np.vstack([self._blocks, np.column_stack([blocks.counts, totals])])
 
     def fixed_sums(self, rows: Ragged) -> np.ndarray | None:
         """The sum of each row, if every row is constants and at most one whole block."""
@@ -182,11 +179,10 @@ class Memory:
             return None
         block = np.zeros(len(rows), np.int64)
         block[free.owners] = blocks
-        size, checksum, total = (self._blocks[block] * (free.counts > 0)[:, None]).T
-        whole = (free.counts == size) & (
-            np.bincount(free.owners, free.items, len(rows)) == checksum
-        )
-        if not whole.all() or (blocks != block[free.owners]).any():
+        size, total = (self._blocks[block] * (free.counts > 0)[:, None]).T
+        if (free.counts != size).any() or (blocks != block[free.owners]).any():
+            return None
+        if len(group(free.owners, free.items)[0]) < len(free.items):  # a cell is counted twice
             return None
         return total + np.bincount(rows.owners[known], self.values[rows.items[known]], len(rows))
 

@@ -135,7 +135,7 @@ class CallChecker:
         elif options:
             hint = f"it is written {' or '.join(map(signature, options))}"
             raise _wrong_count(call, [len(d.parameters) for d in options], hint)
-        elif call.function in OBSERVABLE:
+        elif call.function in OBSERVABLE and not self.library.hides(call):
             self._call(call)
         else:
             message = f"there is no distribution named {call.function}"

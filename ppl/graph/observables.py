@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -12,6 +12,8 @@ from ppl.expr.nodes import ZERO, Cell, Data, Expr
 from ppl.expr.ragged import Ragged, starts_of
 from ppl.expr.simplify import loop, op
 from ppl.graph.arrays import concatenate, length, require_scalar, rounded
+from ppl.graph.definitions import Definitions
+from ppl.graph.dependence import Dependence
 from ppl.graph.fences import just_above
 from ppl.graph.indexing import index_value
 from ppl.graph.instances import Instances
@@ -75,6 +77,13 @@ class Sums:
     def sum(self) -> Expr:
         return loop("+", starts_of(self.terms.counts), self.terms.counts, Cell(self.terms.items))
 
+    def any_of(self, cells: np.ndarray) -> np.ndarray:
+        """The rows that have a term among the masked cells."""
+        return self.terms.keep(cells[self.terms.items]).counts > 0
+
+    def requiring(self, test: Expr, rows: np.ndarray) -> Factor:
+        return Factor(self.nodes, op("inside", test, 0), self.span).take(np.flatnonzero(rows))
+
 
 def observed_sums(instances: Instances, lowering: Lowering) -> Sums:
     statement, call = instances.statement, instances.statement.value
@@ -97,33 +106,54 @@ def eliminate(
     A move of any other term is then a move along e_i - e_j. Sums of constants become tests.
     """
     uses = np.bincount(np.concatenate([s.terms.items for s in sums]), minlength=len(is_node))
+    is_solvable = is_node & ~memory.known & (uses == 1) & (memory.block < 0)
     determined, tests = [], []
     for one in sums:
-        items, owners, size = one.terms.items, one.terms.owners, len(one.terms)
-        unknown = ~memory.known[items]
-        has_real = np.bincount(owners, memory.continuous[items], size) > 0
-        suitable = unknown & is_node[items] & (uses[items] == 1) & (memory.block[items] < 0)
-        suitable &= memory.continuous[items] | ~has_real[owners]
-        # The widest term is the one least likely to block a move of the others.
-        width = np.where(suitable, memory.upper[items] - memory.lower[items], -1)
-        pivots = np.lexsort((width, owners))[one.terms.offsets[1:] - 1]
-        open_rows = np.bincount(owners, unknown, size) > 0
-        if (stuck := open_rows & ~suitable[pivots]).any():
-            name = memory.name(int(one.nodes[stuck.argmax()]))
-            message = f"the observed sum {name} has no term that can be solved for"
-            hint = "one term must be an unobserved scalar node that is in no other observed sum"
-            raise ModelError(message, one.span, hint)
-        others = one.terms.keep(~np.isin(np.arange(len(items)), pivots))
-        rest = Sums(others, one.totals, one.nodes, one.span).sum()
-        determined.append(
-            Stored(items[pivots], one.totals - rest, one.span).take(np.flatnonzero(open_rows))
-        )
+        items = one.terms.items
+        is_open = one.any_of(~memory.known)
+        pivots = _pivots(one, is_open, is_solvable, memory)
+        others = replace(one, terms=one.terms.keep(~np.isin(np.arange(len(items)), pivots)))
+        solved = Stored(items[pivots], one.totals - others.sum(), one.span)
+        determined.append(solved.take(np.flatnonzero(is_open)))
         gap = op("abs", one.sum() - one.totals)
-        balanced = op("inside", op("<=", gap, 1e-8 * (1 + op("abs", one.totals))), 0)
-        whole = op(
-            "inside", op("||", Data(has_real), op("==", one.totals, op("floor", one.totals))), 0
-        )
-        tests.append(Factor(one.nodes, balanced, one.span).take(np.flatnonzero(~open_rows)))
+        tests.append(one.requiring(op("<=", gap, 1e-8 * (1 + op("abs", one.totals))), ~is_open))
+        # A count that is solved for must come out whole. The data decide that, if the other
+        # unknown terms are counts too.
+        is_count = is_open & memory.whole[solved.cells]
+        has_computed = one.any_of(~memory.known & ~is_node)
+        tests.append(one.requiring(_is_whole(solved.expr), is_count & has_computed))
         if isinstance(one.totals, Data):
-            tests.append(Factor(one.nodes, whole, one.span).take(np.flatnonzero(open_rows)))
+            given = np.where(memory.known[items], memory.values[items], 0)
+            left = one.totals - Data(np.bincount(one.terms.owners, given, len(one.terms)))
+            tests.append(one.requiring(_is_whole(left), is_count & ~has_computed))
     return [plate for plate in determined if plate.size], [test for test in tests if test.size]
+
+
+def _pivots(sums: Sums, is_open: np.ndarray, is_solvable: np.ndarray, memory: Memory) -> np.ndarray:
+    """Where the term that each row is solved for lies among the terms."""
+    items, owners = sums.terms.items, sums.terms.owners
+    has_real = sums.any_of(memory.continuous)
+    suitable = is_solvable[items] & (memory.continuous[items] | ~has_real[owners])
+    # The widest term is the one least likely to block a move of the others.
+    width = np.where(suitable, memory.upper[items] - memory.lower[items], -1)
+    pivots = np.lexsort((width, owners))[sums.terms.offsets[1:] - 1]
+    if (stuck := is_open & ~suitable[pivots]).any():
+        name = memory.name(int(sums.nodes[stuck.argmax()]))
+        message = f"the observed sum {name} has no term that can be solved for"
+        hint = "one term must be an unobserved scalar node that is in no other observed sum"
+        raise ModelError(message, sums.span, hint)
+    return pivots
+
+
+def _is_whole(value: Expr) -> Expr:
+    return op("==", value, op("floor", value))
+
+
+def check_solved(definitions: Definitions) -> None:
+    """The definitions had no cycle until the terms that are solved for joined them."""
+    try:
+        _ = Dependence(definitions.plates, definitions.memory).order
+    except ModelError as cycle:
+        message = f"an observed sum cannot be solved for one of its terms, since {cycle.message}"
+        hint = "no term may be computed from another: write the sum with each unknown once"
+        raise ModelError(message, cycle.where, hint) from None

@@ -85,9 +85,10 @@ class Resolver:
             is_recursive = any((source[read] == number).any() for read in cells_read(piece))
             is_small = len(nodes(expr, deep=True)) <= LARGEST_INLINED
             if not is_recursive:
-                interval = Bounds(self.memory).of(expr)
+                bounds = Bounds(self.memory)
+                interval = bounds.of(expr)
                 self.memory.lower[cells], self.memory.upper[cells] = interval.lower, interval.upper
-                self.memory.whole[cells] = interval.whole
+                self.memory.whole[cells] = bounds.is_always_whole(expr)
             self._add(
                 piece, plate.inlinable and is_small and not (is_recursive or expr.has(RANDOM))
             )

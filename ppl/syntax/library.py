@@ -12,7 +12,7 @@ from typing import TypeVar
 from ppl.errors import Source
 from ppl.syntax.definitions import aliases
 from ppl.syntax.items import read_file
-from ppl.syntax.tree import Distribution, Function, Node
+from ppl.syntax.tree import Call, Distribution, Function, Node
 
 D = TypeVar("D", bound=Function | Distribution)
 
@@ -47,6 +47,10 @@ class Library:
 
     def aliases(self, distribution: Distribution) -> tuple[str, ...]:
         return aliases(distribution)
+
+    def hides(self, call: Call) -> bool:
+        """Whether the user defines something of this name and number of parameters."""
+        return any(len(d.parameters) == len(call.args) for d in self._own.get(call.function, ()))
 
     def seen_from(self, node: Node) -> Library:
         """The library in which a piece of a definition finds its functions.

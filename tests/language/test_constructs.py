@@ -1,5 +1,7 @@
 """Each construct of the language, in a small model with an exact answer."""
 
+import warnings
+
 import numpy as np
 import pytest
 from language.running import assert_follows, assert_moments, constants, fit, on_grid
@@ -109,6 +111,37 @@ def test_counts_given_their_sum_are_binomial():
     assert (result["k"].sum(axis=-1) == 12).all()
     assert_follows(result, "k[1]", stats.binom(12, 1 / 6))
     assert_follows(result, "k[3]", stats.binom(12, 1 / 2))
+
+
+def test_a_count_that_a_sum_is_solved_for_stays_whole():
+    result = fit("k ~ dpois(3) z ~ dpois(2) y ~ dsum(k, z / 2)", {"y": 4.5}, monitor="k")
+    k = np.arange(5)
+    mass = stats.poisson.pmf(k, 3) * stats.poisson.pmf(9 - 2 * k, 2)
+    assert_follows(result, "k", stats.rv_discrete(values=(k, mass / mass.sum())))
+    assert set(result["k"].ravel()) <= set(k)
+    assert constants("k ~ dpois(3) y ~ dsum(k, h)", y=4.5, h=0.5)["k"] == 4
+
+
+def test_a_sum_that_repeats_a_cell_of_a_simplex_is_not_its_total():
+    text = "p[1:3] ~ ddirch(c(1, 8, 1)) s <- sum(p[k])"
+    assert_follows(fit(text, {"k": [2, 2, 2]}, monitor="s"), "s", stats.beta(8, 2, scale=3))
+    assert constants(text, k=[3, 1, 2])["s"] == 1
+
+
+@pytest.mark.parametrize(
+    "child",
+    [
+        "one ~ dbern(v[k])",
+        "one ~ dbern(0.9 * v[k])",
+        "s <- prod(v[k] * ones[]) for (i in 1:2) { ones[i] ~ dbern(s) }",  # s is stored
+        "one ~ dbern(trunc(sqrt(pmin(pmax(k * (2.5 - k) * (k - 1), -1), 1))))",
+    ],
+)
+def test_an_undefined_indicator_does_not_pass_for_1(child):
+    data = {"one": 1, "ones": [1, 1], "v": [0, 1]}
+    model = ppl.Model(f"model {{ k ~ dcat(c(1, 1, 1)) {child} }}")
+    with warnings.catch_warnings(action="ignore"):
+        assert (model.sample(data, monitor="k", draws=50, chains=1, seed=1)["k"] == 2).all()
 
 
 def test_cut_without_conjugacy():

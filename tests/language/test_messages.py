@@ -132,6 +132,11 @@ VALUES = [
     ("a ~ dnorm(0, 1) ; b ~ dround(a, 1)", {"b": 1.25}),
     ("a ~ dunif(1, 3) ; N ~ dnorm(y[a], 1)", Y),
     ("a ~ dbern(0.5) ; b ~ dbern(0.5) ; N ~ dsum(a, b)", Y),
+    ("a ~ dpois(3) ; N ~ dsum(a, 0.5)", Y),
+    ("a ~ dpois(3) ; b ~ dexp(1) ; N ~ dsum(a, b / 2)", Y),
+    ("a ~ dnorm(0, 1) ; b <- 2 * a ; N ~ dsum(a, b)", Y),
+    ("function ifelse(a, b, c) { a }\nmodel { a ~ dpick(0.5, 1, 2) }\n", {}),
+    ("function dround(a, d) { floor(a) }\nmodel { a ~ dexp(1) N ~ dround(a, 0) }\n", Y),
     ("a ~ dunif(0, 1) ; b ~ dunif(0, 1) I(a + 1, )", {}),
     ("a ~ dnorm(0, 1) ; b ~ dnorm(0, 1) I(a + 1, a)", {}),
     (

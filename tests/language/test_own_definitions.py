@@ -100,5 +100,6 @@ def test_a_multivariate_distribution():
 def test_own_names_hide_standard_ones_only_in_the_users_files():
     text = """function logit(p) { 100 }
     function spread(v[]) { let top = max(v) top - min(v) }
-    model { r <- c(logit(0.5), pbeta(0.25, 1, 1), spread(A[2, ])) }"""
-    assert_allclose(constants(text, A=[[1, 2], [3, 7]])["r"], [100, 0.25, 4])
+    function dim(A[,]) { sum(A) }
+    model { r <- c(logit(0.5), pbeta(0.25, 1, 1), spread(A[2, ]), dim(A)) }"""
+    assert_allclose(constants(text, A=[[1, 2], [3, 7]])["r"], [100, 0.25, 4, 13])
