@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ppl.syntax import signature
-from ppl.syntax.definitions import aliases
 from ppl.syntax.items import read_file
 from ppl.syntax.library import standard_sources
 from ppl.syntax.tree import Distribution, Function
@@ -39,7 +38,7 @@ def support(distribution: Distribution) -> str:
 
 
 def distribution_row(distribution: Distribution) -> list[str]:
-    names = [signature(distribution), *aliases(distribution)]
+    names = [signature(distribution), *distribution.aliases]
     needs = ", ".join(code(condition.span.text) for condition in distribution.requires)
     return [", or ".join(map(code, names)), prose(distribution), needs, support(distribution)]
 

@@ -21,7 +21,7 @@ from ppl.run.problem import ModelText, Problem
 from ppl.run.session import Means, Session, without_repeats
 from ppl.run.settings import Settings, random_seed, whole_number
 from ppl.run.streaming import can_stream
-from ppl.syntax.limits import MOST_CHARACTERS
+from ppl.syntax import read_source
 
 if TYPE_CHECKING:
     from ppl.analysis.batch import Datasets, Result
@@ -48,12 +48,7 @@ class Model:
     @classmethod
     def from_file(cls, path: FilePath) -> Model:
         path = Path(path)
-        try:
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(MOST_CHARACTERS + 1)
-        except OSError as error:
-            raise ModelError(f"cannot read the model: {error.strerror}", str(path)) from None
-        return cls(text, name=str(path), folder=path.parent)
+        return cls(read_source(path).text, name=str(path), folder=path.parent)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}>"

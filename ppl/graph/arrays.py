@@ -13,8 +13,9 @@ from ppl.expr.nodes import LOOPS, SYMBOLS, Cell, Constant, Data, Expr, Pick, col
 from ppl.expr.primitives import INDEX_TOLERANCE
 from ppl.expr.ragged import Ragged, group, spread, starts_of
 from ppl.expr.simplify import loop
+from ppl.graph.faults import ShapeError
 from ppl.graph.memory import check_size
-from ppl.graph.value import Choice, ShapeError, Value, align, cells_of, cellwise
+from ppl.graph.value import Choice, Value, align, cells_of, cellwise
 from ppl.kernels.procedures import PROCEDURES
 
 

@@ -12,7 +12,7 @@ from ppl.data import Dataset, Datum
 from ppl.errors import DataError, ModelError, PplError, out_of_memory, raise_together
 from ppl.graph import labels
 from ppl.graph.graph import Graph
-from ppl.graph.names import CallChecker, unknown_variables, variables_read
+from ppl.graph.names import CallChecker, names_used, unknown_variables
 from ppl.graph.rolling import roll
 from ppl.graph.unroll import Unroller
 from ppl.syntax import Library, colon_difference, names
@@ -58,9 +58,8 @@ def _either(programs: Sequence[Program], attempt: Callable[[Program], Graph]) ->
 
 def _bind(program: Program, given: Dataset, seed: int, rolled: bool) -> Graph:
     library, statements = Library(program.definitions), [*program.data, *program.model]
-    used = _names_used(statements)
+    used = names_used(program)
     declarations = [d for d in program.declarations if d.name in used]
-    used |= {name for d in declarations for size in d.sizes for name in names(size)}
     data = {
         name: datum for name, datum in given.items() if name in used and isinstance(datum, Datum)
     }
@@ -124,11 +123,6 @@ def _misspelt(unused: Sequence[str], unobserved: set[str]) -> Iterator[str]:
                 f"the data give {name}, which the model does not use, and none for {node}; "
                 "if they are meant to be one, spell them alike"
             )
-
-
-def _names_used(statements: Sequence[Statement]) -> set[str]:
-    read = (use.name for statement in statements for use in variables_read(statement))
-    return {*read, *(statement.name for statement in statements)}
 
 
 def _unknown_sizes(declarations: Sequence[Declaration], known: set[str]) -> Iterator[ModelError]:

@@ -12,7 +12,7 @@ import numpy as np
 from ppl.errors import ModelError
 from ppl.expr.ragged import NO_ROWS, Ragged, join, ranges
 from ppl.expr.sets import distinct
-from ppl.graph.lower import located
+from ppl.graph.faults import located
 from ppl.graph.memory import Memory, check_size
 from ppl.graph.plates import Pairs, Plate
 from ppl.kernels import graphs

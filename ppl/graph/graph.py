@@ -18,9 +18,10 @@ from ppl.graph.arrays import NotConstant
 from ppl.graph.definitions import Definitions
 from ppl.graph.dependence import Dependence
 from ppl.graph.diagnosis import Diagnosis, numbers_text, origin
+from ppl.graph.faults import located
 from ppl.graph.fences import first_impossible, narrow
 from ppl.graph.instances import Instances, instance_with
-from ppl.graph.lower import Lowering, check_defined, located
+from ppl.graph.lower import Lowering, check_defined
 from ppl.graph.memory import Memory, Variable
 from ppl.graph.names import distribution_of
 from ppl.graph.nodes import Nodes

@@ -13,9 +13,10 @@ from ppl.expr.ragged import Ragged, as_slice, group, is_uniform, ranges, starts_
 from ppl.expr.simplify import op
 from ppl.expr.walk import take
 from ppl.graph.arrays import NotConstant, pick_cell, whole_numbers
+from ppl.graph.faults import ShapeError
 from ppl.graph.memory import Variable, cell_name, check_size
 from ppl.graph.scope import Scope
-from ppl.graph.value import Choice, ShapeError, Value, align, cells_of, cellwise, uniform
+from ppl.graph.value import Choice, Value, align, cells_of, cellwise, uniform
 
 Indices = Sequence[Value | None]  # None is an empty index
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ppl.data import Datum
 from ppl.errors import DataError
 from ppl.graph.lower import SHAPE_FUNCTIONS
-from ppl.graph.names import expressions
-from ppl.syntax import children
+from ppl.graph.names import left_indices, right_side
 from ppl.syntax.tree import Call, Index, Name, Node, Statement
 
 Axis = tuple[str, int]  # a variable, and one of its axes
@@ -19,11 +18,9 @@ def _uses(statements: Sequence[Statement]) -> Iterator[tuple[str, Axis | None]]:
     """Each name that is read, with the axis that it indexes if it is a whole index."""
     pending: list[tuple[Node, Axis | None]] = []
     for statement in statements:
-        pending += [
-            (node, None) for node in expressions(statement)[len(children(statement.target)[1:]) :]
-        ]
+        pending += [(node, None) for node in right_side(statement)]
         pending += [(statement.target, None)] if statement.stochastic else []
-        pending += [(index, (statement.name, -1)) for index in children(statement.target)[1:]]
+        pending += [(index, (statement.name, -1)) for index in left_indices(statement)]
     while pending:
         match pending.pop():
             case Name(name), axis:

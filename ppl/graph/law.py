@@ -12,8 +12,9 @@ import numpy as np
 from ppl.errors import ModelError
 from ppl.expr.nodes import INFINITY, ZERO, Num, Root, Symbol
 from ppl.graph.arrays import combine, every
+from ppl.graph.faults import ShapeError
 from ppl.graph.scope import Scope
-from ppl.graph.value import ShapeError, Value, align, broadcast, cellwise, draw, uniform
+from ppl.graph.value import Value, align, broadcast, cellwise, draw, uniform
 from ppl.syntax import Library
 from ppl.syntax.tree import Distribution, Node
 

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.errors import ModelError, Span, out_of_memory
+from ppl.errors import ModelError, Span
 from ppl.expr.nodes import ONE, RANDOM, Data, Num
 from ppl.expr.primitives import PRIMITIVES
 from ppl.expr.sets import distinct
 from ppl.graph.arrays import ARRAY_FUNCTIONS
+from ppl.graph.faults import ShapeError, located
 from ppl.graph.indexing import Indices, index_value, index_variable
 from ppl.graph.law import Law, form_of
-from ppl.graph.memory import Memory, TooLarge, Variable
+from ppl.graph.memory import Memory, Variable
 from ppl.graph.scope import Scope
-from ppl.graph.value import ShapeError, Value, cellwise, draw, uniform
+from ppl.graph.value import Value, cellwise, draw, uniform
 from ppl.syntax import Library
 from ppl.syntax.tree import Call, Distribution, Index, Name, Node, Number
 
@@ -37,19 +37,6 @@ class NoShapeYet(Exception):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.name = name
-
-
-@contextmanager
-def located(span: Span) -> Iterator[None]:
-    """Report mistakes of shape and size at this place."""
-    try:
-        yield
-    except ShapeError as error:
-        raise ModelError(str(error), span, error.hint) from None
-    except TooLarge as error:
-        raise ModelError(error.message, span, error.hint) from None
-    except MemoryError:
-        raise out_of_memory(span) from None
 
 
 def check_defined(memory: Memory, cells: np.ndarray, span: Span) -> None:

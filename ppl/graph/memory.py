@@ -8,19 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl.errors import ModelError
 from ppl.expr.nodes import Cell, Data, Expr
 from ppl.expr.ragged import Ragged, group, is_uniform
 from ppl.expr.sets import distinct
 from ppl.expr.text import atom
+from ppl.graph.faults import TooLarge
 from ppl.jit import LANES, aligned_zeros
 
 MOST_CELLS = 100_000_000
 MOST_NAMED = 40  # variables in one description
-
-
-class TooLarge(ModelError):
-    """More cells, instances or links than MOST_CELLS. Whoever knows the place adds it."""
 
 
 def check_size(count: float, what: str = "cells") -> None:

@@ -12,9 +12,9 @@ from ppl.graph import habits
 from ppl.graph.arrays import ARRAY_FUNCTIONS
 from ppl.graph.law import FORMS, form_of
 from ppl.kernels.procedures import PROCEDURES
-from ppl.syntax import Library, children, signature
+from ppl.syntax import Library, children, names, signature
 from ppl.syntax.library import is_standard
-from ppl.syntax.tree import Call, Distribution, Function, Name, Node, Statement
+from ppl.syntax.tree import Call, Distribution, Function, Name, Node, Program, Statement
 from ppl.syntax.walk import postorder
 
 #: Functions that may stand after `~`. Observed, they condition their arguments.
@@ -23,12 +23,29 @@ MOST_EXPANDED = 200_000  # operations in one call, with every definition written
 MOST_NESTED_DEFINITIONS = 15
 
 
-def expressions(statement: Statement) -> list[Node]:
+def left_indices(statement: Statement) -> tuple[Node, ...]:
+    return children(statement.target)[1:]
+
+
+def right_side(statement: Statement) -> tuple[Node, ...]:
+    """The value, or a distribution's arguments and bounds."""
+    if statement.stochastic:
+        return *children(statement.value), *statement.ends
+    return (statement.value,)
+
+
+def expressions(statement: Statement) -> tuple[Node, ...]:
     """What a statement reads, apart from the ranges of its loops."""
-    bounds = statement.bounds
-    ends = [end for end in (bounds.lower, bounds.upper) if end] if bounds else []
-    value = children(statement.value) if statement.stochastic else (statement.value,)
-    return [*children(statement.target)[1:], *value, *ends]
+    return *left_indices(statement), *right_side(statement)
+
+
+def names_used(program: Program) -> set[str]:
+    """The variables that a program defines or reads, in their declared sizes too."""
+    statements = (*program.data, *program.model)
+    used = {use.name for statement in statements for use in variables_read(statement)}
+    used |= {statement.name for statement in statements}
+    sizes = [size for d in program.declarations if d.name in used for size in d.sizes]
+    return used.union(*map(names, sizes))
 
 
 def variables_read(statement: Statement) -> Iterator[Name]:

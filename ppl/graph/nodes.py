@@ -12,9 +12,10 @@ from ppl.expr.nodes import INFINITY, NAN, ZERO, Cell, Data, Expr, Num, column
 from ppl.expr.ragged import join
 from ppl.expr.simplify import op
 from ppl.graph.arrays import combine
+from ppl.graph.faults import located
 from ppl.graph.instances import Instances, instance_with
 from ppl.graph.law import unbounded
-from ppl.graph.lower import Lowering, located
+from ppl.graph.lower import Lowering
 from ppl.graph.plates import Factor, Pairs, links
 from ppl.graph.statements import bounds_of, law_of, target_of
 from ppl.graph.value import Value, align, broadcast, cellwise, uniform

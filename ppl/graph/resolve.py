@@ -69,7 +69,7 @@ class Resolver:
         source = np.full(len(self._piece), -1, np.int32)
         for k, plate in enumerate(new):
             source[plate.cells] = k
-        for k in needs_first(range(len(new)), lambda k: _distinct(source, cells_read(new[k]))):
+        for k in needs_first(range(len(new)), lambda k: _labels_of(source, cells_read(new[k]))):
             self._resolve(new[k], source, k)
 
     def _resolve(self, plate: Definition, source: np.ndarray, number: int) -> None:
@@ -122,9 +122,9 @@ class Resolver:
         piece[given] = -1
 
         def needs(k: int) -> list[int]:
-            return _distinct(piece, cells_read(self.pieces[k]))
+            return _labels_of(piece, cells_read(self.pieces[k]))
 
-        return [self.pieces[k] for k in needs_first(_distinct(piece, cells), needs)]
+        return [self.pieces[k] for k in needs_first(_labels_of(piece, cells), needs)]
 
     def _sharpened(self, expr: Expr, size: int) -> Parts:
         bounds, parts = Bounds(self.memory), self._parts(expr, size, _Place())
@@ -152,7 +152,7 @@ class Resolver:
                 piece = self._piece[site.addresses]
                 if self._inlinable[piece].any():
                     sources[site] = np.where(self._inlinable[piece], piece, -1)
-        present = {site: _distinct(source, [...]) for site, source in sources.items()}
+        present = {site: _labels_of(source, [...]) for site, source in sources.items()}
         readers = Counter(k for pieces in present.values() for k in pieces)
         for site, pieces in present.items():
             for k in pieces:
@@ -221,7 +221,7 @@ def cells_read(plate: Definition | Factor) -> list[np.ndarray]:
     return [cell.addresses for cell in cells_in(plate.expr)]
 
 
-def _distinct(labels: np.ndarray, cells: list) -> list[int]:
+def _labels_of(labels: np.ndarray, cells: list) -> list[int]:
     """The labels, other than -1, that these cells bear."""
     found: set[int] = set()
     for some in cells:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ppl.errors import ModelError
 from ppl.graph.arrays import require_scalar
+from ppl.graph.faults import located
 from ppl.graph.law import Law, unbounded
-from ppl.graph.lower import Lowering, located
+from ppl.graph.lower import Lowering
 from ppl.graph.names import distribution_of
 from ppl.graph.value import Value, align, broadcast, common_shape
 from ppl.syntax import children

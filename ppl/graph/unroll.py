@@ -18,10 +18,11 @@ from ppl.expr.sets import distinct
 from ppl.graph.arrays import NotConstant
 from ppl.graph.definitions import Definitions
 from ppl.graph.dependence import Dependence, needs_first
+from ppl.graph.faults import located
 from ppl.graph.folding import fold
 from ppl.graph.indexing import select_cells
 from ppl.graph.instances import Instances
-from ppl.graph.lower import SHAPE_FUNCTIONS, Lowering, NoShapeYet, check_defined, located
+from ppl.graph.lower import SHAPE_FUNCTIONS, Lowering, NoShapeYet, check_defined
 from ppl.graph.memory import Memory
 from ppl.graph.names import distribution_of, variables_read
 from ppl.graph.overlaps import overlaps

@@ -30,16 +30,9 @@ from ppl.expr.primitives import PRIMITIVES
 from ppl.expr.ragged import Ragged, spread, starts_of
 from ppl.expr.simplify import op
 from ppl.expr.walk import take
+from ppl.graph.faults import ShapeError
 from ppl.graph.memory import check_size
 from ppl.graph.scope import Grouping, Scope
-
-
-class ShapeError(Exception):
-    """Values that do not fit together. Whoever knows the place reports it."""
-
-    def __init__(self, message: str, hint: str = "") -> None:
-        super().__init__(message)
-        self.hint = hint
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ from ppl.errors import ModelError, Span
 from ppl.expr.walk import reads
 from ppl.graph.arrays import NotConstant
 from ppl.graph.definitions import Definitions
-from ppl.graph.lower import NoShapeYet, located
+from ppl.graph.faults import located
+from ppl.graph.lower import NoShapeYet
 
 _WAY_ROUND_A_SIZE = (
     "use the largest size that is possible, and switch the extra terms off with step()"

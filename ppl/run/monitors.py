@@ -11,8 +11,9 @@ from ppl.expr.ragged import NO_ROWS, join
 from ppl.expr.sets import union
 from ppl.graph import Graph
 from ppl.graph.arrays import NotConstant
+from ppl.graph.faults import located
 from ppl.graph.indexing import select_cells
-from ppl.graph.lower import Lowering, NoShapeYet, located
+from ppl.graph.lower import Lowering, NoShapeYet
 from ppl.graph.memory import Variable
 from ppl.graph.names import CallChecker
 from ppl.graph.scope import Scope

@@ -84,13 +84,7 @@ class Problem:
 
     def trimmed(self) -> Problem:
         """With only the data that the model reads."""
-        from ppl.graph.names import variables_read
-        from ppl.syntax import names
+        from ppl.graph.names import names_used
 
-        program = self.model.programs[0]
-        statements = (*program.data, *program.model)
-        used = {use.name for statement in statements for use in variables_read(statement)}
-        used |= {statement.name for statement in statements}
-        sizes = [size for d in program.declarations if d.name in used for size in d.sizes]
-        used = used.union(*map(names, sizes))
+        used = names_used(self.model.programs[0])
         return replace(self, data={name: d for name, d in self.data.items() if name in used})

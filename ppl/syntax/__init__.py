@@ -3,7 +3,7 @@
 from ppl.syntax.colon import colon_difference
 from ppl.syntax.library import Library
 from ppl.syntax.printing import signature, unparse
-from ppl.syntax.program import parse, parse_monitor
+from ppl.syntax.program import parse, parse_monitor, read_source
 from ppl.syntax.walk import children, names, substitute
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "names",
     "parse",
     "parse_monitor",
+    "read_source",
     "signature",
     "substitute",
     "unparse",

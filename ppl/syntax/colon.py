@@ -57,9 +57,7 @@ def expressions(program: Program) -> Iterator[Node]:
     for loop in dict.fromkeys(loop for statement in statements for loop in statement.loops):
         yield loop.values
     for statement in statements:
-        yield from (statement.target, statement.value)
-        if statement.bounds:
-            yield from filter(None, (statement.bounds.lower, statement.bounds.upper))
+        yield from (statement.target, statement.value, *statement.ends)
 
 
 def _differences(jags: Program, winbugs: Program) -> list[tuple[Node, Node]]:

@@ -35,17 +35,6 @@ class Clause:
     name: Name | None
 
 
-@dataclass(frozen=True, eq=False)
-class AliasedDistribution(Distribution):
-    """A distribution with the other names that it answers to."""
-
-    aliases: tuple[str, ...]
-
-
-def aliases(definition: Function | Distribution) -> tuple[str, ...]:
-    return definition.aliases if isinstance(definition, AliasedDistribution) else ()
-
-
 class _Scope:
     """The names that a definition's body can see, with the value of each `let`."""
 
@@ -104,7 +93,7 @@ def make_function(header: Call, lets: Sequence[Clause], body: Node, span: Span) 
 
 def make_distribution(header: Call, written: Sequence[Clause], span: Span) -> Distribution:
     name, scope = header.function, _Scope(header, _IMPLICIT)
-    other_names: list[str] = []
+    aliases: list[str] = []
     requires: list[Node] = []
     clauses: dict[str, Node] = {}
     for clause in written:
@@ -119,7 +108,7 @@ def make_distribution(header: Call, written: Sequence[Clause], span: Span) -> Di
         elif keyword == "alias":
             if not isinstance(clause.value, Name):
                 raise ModelError("an alias is one name", clause.value.span, "write alias NAME")
-            other_names.append(clause.value.name)
+            aliases.append(clause.value.name)
         elif keyword == "requires":
             requires += _conjuncts(_formula(scope, keyword, clause.value))
         elif keyword == "support":
@@ -138,7 +127,7 @@ def make_distribution(header: Call, written: Sequence[Clause], span: Span) -> Di
         hint = "add like and an expression with the shape of x"
         raise ModelError(f"{name} describes an array, but has no like clause", header.span, hint)
     lower, upper = support.args
-    return AliasedDistribution(
+    return Distribution(
         name,
         scope.parameters,
         tuple(requires),
@@ -148,7 +137,7 @@ def make_distribution(header: Call, written: Sequence[Clause], span: Span) -> Di
         clauses,
         _doc(span),
         span,
-        tuple(other_names),
+        tuple(aliases),
     )
 
 

@@ -32,7 +32,7 @@ class Include:
 
 
 Item = list[Declaration] | Block | Include | Function | Distribution
-_MODULES = ("ppl.errors", "ppl.syntax.tree", "ppl.syntax.definitions", __name__)
+_MODULES = ("ppl.errors", "ppl.syntax.tree", __name__)
 
 
 def read_file(source: Source, start: int = 0, stop: int | None = None) -> list[Item]:

@@ -10,7 +10,6 @@ from importlib.resources import files
 from typing import TypeVar
 
 from ppl.errors import Source
-from ppl.syntax.definitions import aliases
 from ppl.syntax.items import read_file
 from ppl.syntax.tree import Call, Distribution, Function, Node
 
@@ -27,7 +26,7 @@ class Library:
     def __init__(self, definitions: Iterable[Function | Distribution] = ()) -> None:
         self._own: dict[str, list[Function | Distribution]] = {}
         for definition in definitions:
-            for name in (definition.name, *aliases(definition)):
+            for name in definition.spellings:
                 self._own.setdefault(name, []).append(definition)
 
     def functions(self, name: str) -> list[Function]:
@@ -44,9 +43,6 @@ class Library:
     def distribution_names(self) -> list[str]:
         """Sorted, with the aliases."""
         return self._names(Distribution)
-
-    def aliases(self, distribution: Distribution) -> tuple[str, ...]:
-        return aliases(distribution)
 
     def hides(self, call: Call) -> bool:
         """Whether the user defines something of this name and number of parameters."""

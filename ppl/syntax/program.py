@@ -10,7 +10,6 @@ from pathlib import Path
 
 from ppl.errors import ModelError, OptionError, Source, Span
 from ppl.syntax.colon import expressions, winbugs_reading
-from ppl.syntax.definitions import aliases
 from ppl.syntax.items import Block, Include, Item, read_file, read_monitors
 from ppl.syntax.limits import MOST_CHARACTERS, check_length
 from ppl.syntax.mistakes import WRAP_IN_MODEL
@@ -105,18 +104,20 @@ def _definitions(
                 raise ModelError(f"there is no file {str(path)!r} to include", item.span, hint)
             if path.resolve() not in seen:
                 seen.add(path.resolve())
-                included = _load(path, item.span)
+                included = read_source(path, item.span)
                 characters += len(included.text)
                 check_length(characters, included.name)
                 pending.extend((entry, path.parent) for entry in _included_items(included))
 
 
-def _load(path: Path, where: Span) -> Source:
+def read_source(path: Path, included_at: Span | None = None) -> Source:
+    """A model's file, of which no more is read than shows that it is too long."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             return Source(str(path), file.read(MOST_CHARACTERS + 1))
     except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}", where) from None
+        message = f"cannot read {path if included_at else 'the model'}: {error.strerror}"
+        raise ModelError(message, included_at or str(path)) from None
 
 
 def _included_items(source: Source) -> list[Item]:
@@ -134,7 +135,7 @@ def _included_items(source: Source) -> list[Item]:
 def _check_distinct(definitions: tuple[Function | Distribution, ...]) -> None:
     first: dict[tuple[type, str, int], Function | Distribution] = {}
     for definition in definitions:
-        for name in (definition.name, *aliases(definition)):
+        for name in definition.spellings:
             key = type(definition), name, len(definition.parameters)
             if key in first:
                 hint = f"the first definition is at {first[key].span}"

@@ -128,6 +128,11 @@ class Statement:
     bounds: Bounds | None
     span: Span
 
+    @property
+    def ends(self) -> tuple[Node, ...]:
+        """The bounds that are not blank."""
+        return tuple(filter(None, (self.bounds.lower, self.bounds.upper))) if self.bounds else ()
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -152,6 +157,10 @@ class Function:
     doc: str
     span: Span
 
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        return (self.name,)
+
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
@@ -166,6 +175,11 @@ class Distribution:
     clauses: dict[str, Node]  # logpdf and whichever optional clauses it has, `let` substituted
     doc: str
     span: Span
+    aliases: tuple[str, ...]
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,7 +52,7 @@ def test_a_distribution():
     }
     library = Library([d])
     assert library.distributions("dw2") == [d]
-    assert library.aliases(d) == ("dw", "dw2")
+    assert d.aliases == ("dw", "dw2")
     assert {"dwait", "dw"} <= set(library.distribution_names()) - set(library.function_names())
     assert library.functions("dwait") == []
 
@@ -121,7 +121,7 @@ def test_the_lazy_index_agrees_with_parsing_whole_files():
     for definition in (d for source in standard_sources() for d in read_file(source)):
         is_function = isinstance(definition, Function)
         find = library.functions if is_function else library.distributions
-        for name in (definition.name, *library.aliases(definition)):
+        for name in definition.spellings:
             assert (definition.span, definition.doc) in [(d.span, d.doc) for d in find(name)]
             expected.add(name)
     assert "dnorm" in expected

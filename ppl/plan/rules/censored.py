@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.expr.ragged import Ragged
-from ppl.graph.lower import located
+from ppl.graph.faults import located
 from ppl.kernels.random import SMALLEST
 from ppl.plan.target import Latent, Removed, Target
 
