@@ -85,7 +85,9 @@ def split_by(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
         return []
     if is_uniform(labels):
         return [(int(labels[0]), np.arange(len(labels)))]
-    order = np.argsort(labels, kind="stable")
+    is_short = len(labels) > LONG and 0 <= labels.min() <= labels.max() < 2**16
+    keys = labels.astype(np.uint16) if is_short else labels  # NumPy sorts these in linear time
+    order = np.argsort(keys, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
     return [(int(labels[part[0]]), part) for part in parts]
 
@@ -140,6 +142,15 @@ class Ragged:
 
     def take(self, rows: np.ndarray) -> Ragged:
         return Ragged(self.counts[rows], self.items[self.positions(rows)])
+
+    def any_of(self, mask: np.ndarray) -> np.ndarray:
+        """For each row, whether the mask holds at one of its items."""
+        found, hits = np.zeros(len(self), bool), mask[self.items]
+        if hits.all():
+            return self.counts > 0
+        if hits.any():
+            found[self.owners[hits]] = True
+        return found
 
     def keep(self, mask: np.ndarray) -> Ragged:
         """The same rows, with only the items where the mask holds."""

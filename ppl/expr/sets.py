@@ -8,8 +8,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from ppl.expr.ragged import LONG
+
 
 def distinct(items: np.ndarray) -> np.ndarray:
+    if items.size > LONG and items.dtype.kind == "i":
+        least, most = int(items.min()), int(items.max())
+        if most - least <= items.size:  # a table takes linear time
+            is_present = np.zeros(most - least + 1, bool)
+            is_present[np.subtract(items, least, dtype=np.int64)] = True
+            return (np.flatnonzero(is_present) + least).astype(items.dtype, copy=False)
     ordered = np.sort(items, axis=None)
     is_new = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])

@@ -22,7 +22,7 @@ from ppl.expr.nodes import (
     Root,
     column,
 )
-from ppl.expr.ragged import as_slice, join, ranges, spread, starts_of
+from ppl.expr.ragged import as_slice, group, join, ranges, spread, starts_of
 from ppl.expr.simplify import loop, op
 
 
@@ -186,6 +186,20 @@ def _reads(
             if node.stride is not None:
                 step *= node.stride[here][inner]
             yield from _reads(node.body, owner[inner], node.start[here][inner] + step, cells)
+
+
+def mark_reads(expr: Expr, marks: np.ndarray, rows: np.ndarray | slice = slice(None)) -> None:
+    """Mark the cells that some rows may read. Unlike `reads`, it visits a shared range once."""
+    for node in nodes(expr):
+        if isinstance(node, Cell):
+            marks[node.addresses[rows] if node.addresses.ndim else node.addresses] = True
+        elif isinstance(node, Nested) and node.body.has(STATE):
+            start, count = node.start[rows], node.count[rows]
+            stride = column(1, len(start)) if node.stride is None else node.stride[rows]
+            first = group(start, count, stride)[0]
+            owner, step = spread(count[first])
+            if owner.size:
+                mark_reads(node.body, marks, start[first][owner] + step * stride[first][owner])
 
 
 def rows_reading(expr: Expr, size: int, cells: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ppl.errors import ModelError
-from ppl.expr.ragged import NO_ROWS, Ragged, join, ranges
+from ppl.expr.ragged import LONG, NO_ROWS, Ragged, join, ranges
 from ppl.expr.sets import distinct
 from ppl.graph.faults import located
 from ppl.graph.memory import Memory, check_size
@@ -150,9 +150,9 @@ class Dependence(Generic[P]):
         found[: len(seeds)] = seeds
         marks = np.zeros(self.size, np.int64)
         count = graphs.reachable.native(edges.offsets, edges.items, found, len(seeds), marks, 1)
-        found = found[:count]
-        found.sort()
-        return found if 2 * count > self.size else found.copy()
+        return (
+            np.flatnonzero(marks) if count > max(LONG, self.size // 8) else np.sort(found[:count])
+        )
 
     def ancestors(self, instances: np.ndarray) -> np.ndarray:
         """These instances and all that they depend on, ascending."""

@@ -13,6 +13,7 @@ from ppl.errors import ModelError, PplError, Span, raise_together
 from ppl.expr.nodes import Cell, Data
 from ppl.expr.ragged import Ragged, join, starts_of
 from ppl.expr.simplify import loop, op
+from ppl.expr.walk import mark_reads
 from ppl.graph import checks, observables
 from ppl.graph.arrays import NotConstant
 from ppl.graph.definitions import Definitions
@@ -26,7 +27,7 @@ from ppl.graph.memory import Memory, Variable
 from ppl.graph.names import distribution_of
 from ppl.graph.nodes import Nodes
 from ppl.graph.overlaps import defined_twice
-from ppl.graph.plates import Definition, Factor, Stored
+from ppl.graph.plates import Definition, Factor, Stored, check_links
 from ppl.graph.resolve import Resolver
 from ppl.graph.statements import fitted
 from ppl.graph.waiting import not_constant_error
@@ -107,7 +108,7 @@ class Graph:
             with self._reporting(nodes.statement.value.span):
                 if nodes.observed:
                     checks.check_observations(nodes, self.computed)
-                nodes.prepare_parents()
+                _ = nodes.parents  # their hidden plates must precede the ordering
                 if nodes.censored:
                     self.constraints.append(nodes.confinement())
                 self.warnings += checks.slips(nodes)
@@ -156,10 +157,13 @@ class Graph:
         self._evidence += self.constraints
         self._evidence += [Factor(one.nodes, one.sum(), one.span) for one in self.sums]
         informed = memory.mask(*(nodes.leaders[nodes.influential] for nodes in unobserved))
-        unknown = ~memory.known
+        unknown, is_read = ~memory.known, memory.mask()
         for evidence in self._evidence:
             with located(evidence.span):
-                informed[evidence.reads(unknown)[1]] = True
+                for expr in evidence.parents if isinstance(evidence, Nodes) else [evidence.expr]:
+                    check_links(expr, unknown)
+                    mark_reads(expr, is_read)
+        informed |= is_read & unknown
         plates: list[Definition | Nodes | Factor] = [*unobserved, *self.definitions.plates]
         dependence = Dependence(plates, memory)
         _ = dependence.order  # a cycle is an error

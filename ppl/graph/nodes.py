@@ -9,7 +9,7 @@ import numpy as np
 from ppl.errors import ModelError, Span
 from ppl.expr.bounds import Bounds
 from ppl.expr.nodes import INFINITY, NAN, ZERO, Cell, Data, Expr, Num, column
-from ppl.expr.ragged import join
+from ppl.expr.ragged import as_slice, join
 from ppl.expr.simplify import op
 from ppl.graph.arrays import combine
 from ppl.graph.faults import located
@@ -39,10 +39,10 @@ class Nodes:
         self.censored = bool(bounds and not self.truncated and not observed)
         in_force = self.truncated or self.censored
         self.bounds = bounds_of(self.statement, lowering) if in_force else unbounded(self.scope)
-        #: The constant bounds of each cell, before the data narrow them.
-        self.support = (self.memory.values[self.cells.items],) * 2
+        #: The constant bounds of each unobserved cell, before the data narrow them.
+        self.support = (column(np.nan, len(self.cells.items)),) * 2
         #: The rows with data, and those that have an observed descendant or must act as if so.
-        self.with_data = self.cells.keep(self.memory.known[self.cells.items]).counts > 0
+        self.with_data = self.cells.any_of(self.memory.known)
         self.influential = self.with_data | self.censored | law.has("improper") | (not law.can_draw)
         if self.truncated and not law.has_cdf and not observed:
             self.influential[:] = True
@@ -98,17 +98,13 @@ class Nodes:
         return self.cells.owners, self.cells.items
 
     @cached_property
-    def _parents(self) -> list[Expr]:
-        """For each argument, an expression that reads all of it."""
+    def parents(self) -> list[Expr]:
+        """For each argument, an expression that reads all of it, perhaps through hidden plates."""
         values = [*self.law.args, *(self.bounds if self.truncated else ())]
         return [combine("pmax", value).flat() for value in values if not value.is_constant]
 
-    def prepare_parents(self) -> None:
-        """Make the hidden plates that `reads` goes through."""
-        _ = self._parents
-
     def reads(self, among: np.ndarray) -> Pairs:
-        pairs = [links(parent, self.size, among) for parent in self._parents]
+        pairs = [links(parent, self.size, among) for parent in self.parents]
         if len(pairs) == 1:
             return pairs[0]
         return join([rows for rows, _ in pairs]), join([cells for _, cells in pairs])
@@ -128,20 +124,22 @@ class Nodes:
         """Tell the memory the bounds that the unknown cells always obey."""
         memory, cells, discrete = self.memory, self.cells.items, self.law.is_discrete
         bounds = Bounds(memory)
-        lower, upper = np.full(len(cells), -np.inf), np.full(len(cells), np.inf)
+        lower, upper = np.asarray(-np.inf), np.asarray(np.inf)
         for low, high in ((self.law.lower, self.law.upper), self.bounds):
             lower = np.fmax(lower, bounds.ends(self.per_cell(low))[0])
             upper = np.fmin(upper, bounds.ends(self.per_cell(high))[1])
         if discrete:
             lower, upper = np.ceil(lower), np.floor(upper)
-        self.support = lower, upper
-        free = ~memory.known[cells]
-        fixed = free & (lower == upper) & self.law.is_multivariate
+        self.support = column(lower, len(cells)), column(upper, len(cells))
+        is_point = (lower == upper) & self.law.is_multivariate
         if not discrete:
             lower = np.where((lower == 0) & (upper > 0), SMALLEST, lower)
-        memory.lower[cells[free]], memory.upper[cells[free]] = lower[free], upper[free]
-        memory.whole[cells[free]], memory.continuous[cells[free]] = discrete, not discrete
-        memory.fix(cells[fixed], lower[fixed])
+        free = as_slice(np.flatnonzero(~memory.known[cells]))
+        lower, upper, is_point = (column(x, len(cells))[free] for x in (lower, upper, is_point))
+        cells = cells[free]
+        memory.lower[cells], memory.upper[cells] = lower, upper
+        memory.whole[cells], memory.continuous[cells] = discrete, not discrete
+        memory.fix(cells[is_point], lower[is_point])
 
     def record_total(self) -> None:
         """Tell the memory of the constant that each node's cells add up to."""

@@ -77,10 +77,6 @@ class Sums:
     def sum(self) -> Expr:
         return loop("+", starts_of(self.terms.counts), self.terms.counts, Cell(self.terms.items))
 
-    def any_of(self, cells: np.ndarray) -> np.ndarray:
-        """The rows that have a term among the masked cells."""
-        return self.terms.keep(cells[self.terms.items]).counts > 0
-
     def requiring(self, test: Expr, rows: np.ndarray) -> Factor:
         return Factor(self.nodes, op("inside", test, 0), self.span).take(np.flatnonzero(rows))
 
@@ -110,7 +106,7 @@ def eliminate(
     determined, tests = [], []
     for one in sums:
         items = one.terms.items
-        is_open = one.any_of(~memory.known)
+        is_open = one.terms.any_of(~memory.known)
         pivots = _pivots(one, is_open, is_solvable, memory)
         others = replace(one, terms=one.terms.keep(~np.isin(np.arange(len(items)), pivots)))
         solved = Stored(items[pivots], one.totals - others.sum(), one.span)
@@ -120,7 +116,7 @@ def eliminate(
         # A count that is solved for must come out whole. The data decide that, if the other
         # unknown terms are counts too.
         is_count = is_open & memory.whole[solved.cells]
-        has_computed = one.any_of(~memory.known & ~is_node)
+        has_computed = one.terms.any_of(~memory.known & ~is_node)
         tests.append(one.requiring(_is_whole(solved.expr), is_count & has_computed))
         if isinstance(one.totals, Data):
             given = np.where(memory.known[items], memory.values[items], 0)
@@ -132,7 +128,7 @@ def eliminate(
 def _pivots(sums: Sums, is_open: np.ndarray, is_solvable: np.ndarray, memory: Memory) -> np.ndarray:
     """Where the term that each row is solved for lies among the terms."""
     items, owners = sums.terms.items, sums.terms.owners
-    has_real = sums.any_of(memory.continuous)
+    has_real = sums.terms.any_of(memory.continuous)
     suitable = is_solvable[items] & (memory.continuous[items] | ~has_real[owners])
     # The widest term is the one least likely to block a move of the others.
     width = np.where(suitable, memory.upper[items] - memory.lower[items], -1)

@@ -19,11 +19,15 @@ from ppl.kernels.procedures import PROCEDURES
 Pairs = tuple[np.ndarray, np.ndarray]  # rows, and the cells that go with them
 
 
-def links(expr: Expr, size: int, among: np.ndarray) -> Pairs:
-    """What each row reads. A random index reads every cell that it can reach."""
+def check_links(expr: Expr, among: np.ndarray) -> None:
     for node in nodes(expr, deep=True):
         if isinstance(node, Nested) and node.count.sum() > MOST_CELLS and touches(node.body, among):
             check_size(node.count.sum(), "links from nodes to the cells that they may read")
+
+
+def links(expr: Expr, size: int, among: np.ndarray) -> Pairs:
+    """What each row reads. A random index reads every cell that it can reach."""
+    check_links(expr, among)
     return reads(expr, size, among)
 
 

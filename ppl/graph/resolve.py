@@ -158,11 +158,10 @@ class Resolver:
             for k in pieces:
                 piece = self.pieces[k]
                 assert isinstance(piece, Stored) and isinstance(site, Cell)
-                addresses = column(site.addresses, size)[column(sources[site] == k, size)]
-                too_often = place.repeated or len(group(addresses)[0]) < len(addresses)
-                if (piece.expr.has(LOOPS) and (too_often or readers[k] > 1)) or (
-                    piece.expr.has(COSTLY) and (place.in_loop or readers[k] > 2)
-                ):
+                repeats_a_sum = piece.expr.has(LOOPS) and (
+                    place.repeated or readers[k] > 1 or _has_repeats(site, sources[site] == k, size)
+                )
+                if repeats_a_sum or (piece.expr.has(COSTLY) and (place.in_loop or readers[k] > 2)):
                     sources[site] = np.where(sources[site] == k, -1, sources[site])
         return sources
 
@@ -194,9 +193,12 @@ class Resolver:
         whole, size = _reached(node)
         inner = _Place(True, place.repeated or node.count.sum() > size, in_loop=True)
         loops, parts = [], self._parts(whole, size, inner)
+        if len(parts) == 1 and node.start.max() <= size:
+            return [loop(node.combine, node.start, node.count, parts[0][1])]
         for rows, body in parts:
+            before = np.bincount(rows + 1, minlength=size + 1).cumsum()  # of the part's rows
             start, stop = (
-                np.searchsorted(rows, end) for end in (node.start, node.start + node.count)
+                before.take(end, mode="clip") for end in (node.start, node.start + node.count)
             )
             # A split may leave one term in each row, which then shares work with the other parts.
             is_single = len(parts) > 1 and (stop - start == 1).all()
@@ -207,6 +209,12 @@ class Resolver:
 
     def _known_as_data(self, expr: Expr) -> Expr:
         return rewrite(expr, lambda e: self.memory.leaf(e.addresses) if isinstance(e, Cell) else e)
+
+
+def _has_repeats(site: Cell, among: np.ndarray, size: int) -> bool:
+    """Whether two of the masked rows read one cell."""
+    addresses = column(site.addresses, size)[column(among, size)]
+    return len(group(addresses)[0]) < len(addresses)
 
 
 def _reached(node: Nested) -> tuple[Expr, int]:
