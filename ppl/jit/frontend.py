@@ -29,7 +29,8 @@ from numba.core import (
 from numba.core.typing.templates import make_concrete_template
 
 from ppl.jit.function import Function, Generated
-from ppl.jit.operations import NUMBA_TYPES, Match, convert, declare, rule_for
+from ppl.jit.operations import rule_for
+from ppl.jit.overloads import NUMBA_TYPES, Match, convert, declare
 
 
 def llvm_ir(function: Function) -> str:
