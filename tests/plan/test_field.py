@@ -9,6 +9,7 @@ from trust import agreement
 import ppl
 from ppl.plan import Choices
 from ppl.plan.field.ordering import order_by_degree
+from ppl.plan.rules.field import find_field
 from ppl.plan.update import StandsAside
 
 RNG = np.random.default_rng(1)
@@ -184,3 +185,17 @@ def test_the_coefficients_of_a_plain_regression_are_no_field():
     body = "c ~ dnorm(0, 1) for (j in 1:30) { f[j] ~ dnorm(0, 1) } "
     body += ROWS("k[i] ~ dpois(exp(c + inprod(W[i, ], f[])))")
     assert set(methods(body, DATA | {"W": RNG.normal(size=(24, 30))}).values()) == {"NUTS"}
+
+
+@pytest.mark.parametrize("odd", [0, 3, 6])
+def test_a_field_has_every_variable_but_one_that_cannot_join(odd):
+    means = [f"u{k}[1] * u{k}[g[i]]" if k == odd else f"u{k}[g[i]]" for k in range(7)]
+    body = SCALES + "".join(
+        f"for (j in 1:6) {{ u{k}[j] ~ dnorm(0, s) }} " + ROWS(f"y{k}[i] ~ dnorm({mean}, t)")
+        for k, mean in enumerate(means)
+    )
+    data = DATA | {f"y{k}": DATA["y"] for k in range(7)}
+    plan, notes = plan_of(body, data, "floor"), []
+    field = find_field(plan.target, plan.target.latents, lambda x, *_: notes.append(x.name))
+    assert {latent.name for latent in field.latents} == {f"u{k}" for k in range(7) if k != odd}
+    assert notes == [f"u{odd}"]

@@ -17,6 +17,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -79,15 +80,13 @@ def find_field(
     normal: dict[str, list[Latent]] = {}
     for latent in (x for x in latents if is_normal(x) or _has_free_sum(x)):
         normal.setdefault(latent.nodes.statement.name, []).append(latent)
-    field, small = None, list[Latent]()
+    effects, small = [], list[Latent]()
     for plates in sorted(normal.values(), key=lambda plates: -len(cells_of(plates))):
-        if not _are_effects(target, plates):
+        if _are_effects(target, plates):
+            effects.append(plates)
+        else:
             small += plates
-            continue
-        try:
-            field = Field.of(target, [*(field.latents if field else ()), *plates])
-        except StandsAside as obstacle:
-            note(plates[0], "field", str(obstacle))
+    field = _gathered(target, effects, note) if effects else None
     if field is None:
         return None
     field = _with_fixed_effects(target, field, small, latents)
@@ -101,6 +100,27 @@ def find_field(
         note(field.latents[0], "field", str(obstacle))
         return None
     return field if _left(latents, field) else None
+
+
+def _gathered(
+    target: Target, variables: list[list[Latent]], note: Callable[[Latent, str, str], None]
+) -> Field | None:
+    """Each trial reads the whole density, so the variables join all at once, or else by halves."""
+    field, pending, refused = None, [variables], dict[tuple[Latent, ...], str]()
+    while pending:
+        some = pending.pop()
+        members = (*(field.latents if field else ()), *chain(*some))
+        try:
+            if members not in refused:
+                field = Field.of(target, members)
+                continue
+        except StandsAside as obstacle:
+            refused[members] = str(obstacle)
+        if half := len(some) // 2:
+            pending += [some[half:], some[:half]]
+        else:
+            note(some[0][0], "field", refused[members])
+    return field
 
 
 def _with_fixed_effects(
