@@ -16,6 +16,7 @@ from ppl.analysis.diagram import MOST_VARIABLES, diagram, parents_of
 from ppl.analysis.predict import predict
 from ppl.errors import PplError
 from ppl.graph.dependence import needs_first
+from ppl.results.cells import name_list
 from ppl.results.diagnostics import spacing
 from ppl.results.draws import Draws
 from ppl.results.layout import Layout
@@ -71,7 +72,7 @@ def _sections(fit: Archive) -> Iterator[tuple[str, Iterable[str]]]:
         ("Series", plots.band, series),
     ):
         images = [_image(plot(draws), next(iter(draws))) for draws in arrays[:_MOST_ARRAYS]]
-        rest = ", ".join(next(iter(draws)) for draws in arrays[_MOST_ARRAYS:])
+        rest = name_list([next(iter(draws)) for draws in arrays[_MOST_ARRAYS:]])
         yield title, images and [_text(_BANDS + (rest and f" Not shown: {rest}.")), *images]
     yield "Predictive check", _checks(fit)
     yield "Model", _model(fit)

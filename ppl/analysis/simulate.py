@@ -16,6 +16,7 @@ from ppl.errors import OptionError
 from ppl.expr.ragged import NO_ROWS, join
 from ppl.expr.sets import distinct
 from ppl.graph import Graph
+from ppl.results.cells import name_list
 from ppl.results.draws import Draws
 from ppl.results.files import FilePath
 from ppl.run.monitors import Monitors, layout_of
@@ -78,7 +79,7 @@ def simulate(
     return Simulation(
         layout,
         matrix,
-        tuple(f"{role}: {', '.join(names)}." for role, names in roles if names),
+        tuple(f"{role}: {name_list(names)}." for role, names in roles if names),
         seed=problem.seed,
         given={n: v for n, v in problem.trimmed().values.items() if n not in parameters},
         outcomes={name: random[name] for name in outcomes},

@@ -21,6 +21,7 @@ from ppl.graph import Graph
 from ppl.graph.memory import Memory
 from ppl.graph.nodes import Nodes
 from ppl.graph.plates import Factor
+from ppl.results.cells import name_list
 from ppl.results.criteria import components
 from ppl.run.monitors import layout_of
 
@@ -47,7 +48,7 @@ def observations(
     cells = totals.observed_as(join([nodes.leaders[rows] for nodes, rows in found.items()]))
     names = sorted(monitor.name for monitor in layout_of(graph, cells).monitors)
     for name in (name for name in of if name not in names):
-        hint = did_you_mean(name, names) or f"choose among {', '.join(names)}"
+        hint = did_you_mean(name, names) or f"choose among {name_list(names)}"
         raise OptionError(f"{name} has no observed nodes with a density", hint=hint)
     if not of:
         _refuse_tests(graph, memory.mask(censored), memory.mask(totals.cells))

@@ -12,6 +12,7 @@ from ppl.data import Dataset, Datum
 from ppl.errors import OptionError, PplError, did_you_mean
 from ppl.expr.ragged import join
 from ppl.graph import Graph, bind
+from ppl.results.cells import name_list
 from ppl.syntax.tree import Program
 
 
@@ -69,5 +70,5 @@ def past_data_block(
 def check_names(option: str, names: Iterable[str], known: Iterable[str]) -> None:
     known = sorted(known)
     for name in (name for name in names if name not in known):
-        hint = did_you_mean(name, known) or f"choose among {', '.join(known)}"
+        hint = did_you_mean(name, known) or f"choose among {name_list(known)}"
         raise OptionError(f"{option} names {name}, which is no stochastic variable", hint=hint)

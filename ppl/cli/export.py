@@ -22,6 +22,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> Exit:
     if arguments.coda is None and arguments.out is None:
         raise OptionError("there is nowhere to export to", hint="give --coda DIR or --out FILE")
+    if arguments.log_likelihood and not (arguments.out or "").lower().endswith(".nc"):
+        raise OptionError("only a .nc file holds the log likelihood", hint="give --out FILE.nc")
     fit = load(arguments.fit)
     if arguments.out is not None:
         fit.save(arguments.out, arguments.log_likelihood)

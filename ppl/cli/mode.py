@@ -2,12 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-import numpy as np
-
 from ppl.api import Model
 from ppl.cli.console import Exit, show, tell
 from ppl.cli.options import add_inputs, data_sources, given
-from ppl.graph.memory import cell_name
+from ppl.results.tables import as_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,14 +16,7 @@ def execute(arguments: Namespace) -> Exit:
     mode = Model.from_file(arguments.model).mode(
         data_sources(arguments), **given(arguments, "seed")
     )
-    rows = [
-        (cell_name(name, tuple(k + 1 for k in index)), value)
-        for name, values in mode.values.items()
-        for index, value in np.ndenumerate(values)
-        if not np.isnan(value)
-    ]
-    width = max(len(name) for name, _ in rows)
-    show("\n".join(f"{name:{width}}  {value:.6g}" for name, value in rows))
+    show(as_text([[name, f"{value:.6g}"] for name, value in mode.scalars.items()]))
     if not mode.converged:
         tell(
             "warning: the search did not settle: the density may rise without end, as it does "

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ppl.data import DataSource, parse_settings
@@ -115,6 +116,14 @@ def executor_of(arguments: Namespace) -> Iterator[Executor | None]:
 
 def data_sources(arguments: Namespace) -> DataSource:
     return [*arguments.data, parse_settings(arguments.set) if arguments.set else None]
+
+
+def spare_inputs(out: str | None, *inputs: Sequence[str] | None) -> None:
+    """Refuse to write over a file that the command reads."""
+    for path in (path for paths in inputs for path in paths or ()):
+        with suppress(OSError, ValueError):
+            if out and os.path.samefile(out, path):
+                raise OptionError("--out would overwrite an input", out, "choose another name")
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ppl.analysis.fit import load
 from ppl.cli.console import Exit, show, tell
-from ppl.cli.options import add_data, add_fit, add_names, data_sources, given
+from ppl.cli.options import add_data, add_fit, add_names, data_sources, given, spare_inputs
 from ppl.results.draws import SUFFIXES
 from ppl.results.files import check_destination
 
@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Exit:
+    spare_inputs(arguments.out, arguments.data, [arguments.fit])
     if arguments.out is not None:
         check_destination(Path(arguments.out), SUFFIXES)
     fit, options = load(arguments.fit), given(arguments, "monitor", "redraw", "keep", "seed")

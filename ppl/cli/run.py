@@ -8,7 +8,14 @@ from pathlib import Path
 
 from ppl.api import Model
 from ppl.cli.console import Exit, tell
-from ppl.cli.options import RUN_OPTIONS, add_inputs, add_run_options, data_sources, given
+from ppl.cli.options import (
+    RUN_OPTIONS,
+    add_inputs,
+    add_run_options,
+    data_sources,
+    given,
+    spare_inputs,
+)
 from ppl.cli.outcome import add_output, conclude, running
 from ppl.run.streaming import can_stream
 
@@ -23,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Exit:
+    spare_inputs(arguments.out, arguments.data, arguments.inits)
     model, options = Model.from_file(arguments.model), given(arguments, *RUN_OPTIONS)
     named = None if arguments.out is None else Path(arguments.out)
     is_default = named is None and not arguments.no_save

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ppl.api import Model
 from ppl.cli.console import Exit, show
-from ppl.cli.options import add_inputs, add_names, data_sources, given, number
+from ppl.cli.options import add_inputs, add_names, data_sources, given, number, spare_inputs
 from ppl.results.draws import SUFFIXES
 from ppl.results.files import check_destination
 
@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Exit:
+    spare_inputs(arguments.out, arguments.data, arguments.parameters)
     out = None if arguments.out is None else Path(arguments.out)
     options = given(arguments, "parameters", "observe", "monitor", "draws", "seed")
     if out:

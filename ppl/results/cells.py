@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ppl.errors import OptionError
 from ppl.results.layout import Layout, Monitor
 
 MOST_NUMBERS = 500_000_000  # in the draws of a run that has no file, and in any array made of draws
-_MOST_LISTED = 5
+_MOST_LISTED, _MOST_NAMED = 5, 40
 
 
 def check_size(numbers: int, what: str, hint: str) -> None:
@@ -44,10 +44,15 @@ def column_names(layout: Layout, labelled: bool = True) -> Iterator[str]:
     return (cell_name(m, cell, labelled) for m in layout.monitors for cell in m.cells)
 
 
-def listing(items: Iterable[str], count: int) -> str:
+def listing(items: Iterable[str], count: int, most: int = _MOST_LISTED) -> str:
     """The first few of `count` items, and how many more there are."""
-    shown = [item for _, item in zip(range(_MOST_LISTED), items, strict=False)]
+    shown = [item for _, item in zip(range(most), items, strict=False)]
     return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
+
+
+def name_list(names: Collection[str]) -> str:
+    """Every name, unless a generated model has too many to read."""
+    return listing(names, len(names), _MOST_NAMED)
 
 
 def cell_count(monitor: Monitor) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl.errors import DataError
-from ppl.results.cells import cell_name, listing
+from ppl.results.cells import cell_name, listing, name_list
 from ppl.results.criteria import PENALTIES, LogLikelihood, components, standard_error
 from ppl.results.tables import as_html, as_text, printable
 
@@ -64,7 +64,7 @@ class Comparison(Mapping[str, dict[str, dict[str, float]]]):
         first = next(iter(self.models.values()))
         lines = [
             f"elpd is the expected log predictive density of {first.units:,} units of "
-            f"{', '.join(first.observed)}: higher is better."
+            f"{name_list(first.observed)}: higher is better."
         ]
         lines += [f"The penalty of {name} is {penalty}." for name, penalty in PENALTIES.items()]
         for name, model in self.models.items():
@@ -116,7 +116,7 @@ def _check_same_data(models: Mapping[str, LogLikelihood]) -> None:
 
 def _difference(first: LogLikelihood, second: LogLikelihood) -> str:
     if first.observed.keys() != second.observed.keys():
-        return f"one observes {', '.join(first.observed)}, the other {', '.join(second.observed)}"
+        return f"one observes {name_list(first.observed)}, the other {name_list(second.observed)}"
     for name, one in first.observed.items():
         other = second.observed[name]
         if not np.array_equal(one.monitor.cells, other.monitor.cells):

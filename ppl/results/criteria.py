@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl.results.cells import cell_name
+from ppl.results.cells import cell_name, name_list
 from ppl.results.diagnostics import blocks, mixing
 from ppl.results.draws import Draws
 from ppl.results.layout import Layout, Monitor
@@ -81,7 +81,7 @@ class LogLikelihood:
         return self.values.shape[2]
 
     def __repr__(self) -> str:
-        return f"<LogLikelihood of {', '.join(self.observed)}: {self.units:,} units>"
+        return f"<LogLikelihood of {name_list(self.observed)}: {self.units:,} units>"
 
     def unit_name(self, unit: int) -> str:
         """Its first cell, and how many more it has."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.errors import did_you_mean
 from ppl.results import export, netcdf, npz
-from ppl.results.cells import column_names, expand, monitor_columns
+from ppl.results.cells import column_names, expand, monitor_columns, name_list
 from ppl.results.diagnostics import MOST_RANKED
 from ppl.results.files import FilePath, check_destination
 from ppl.results.layout import Layout, Monitor
@@ -90,7 +90,7 @@ class Draws(Mapping[str, np.ndarray]):
 
     @property
     def _names(self) -> str:
-        return ", ".join(self) or "nothing"
+        return name_list(self) or "nothing"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._names}: {self.size}>"

@@ -178,6 +178,7 @@ class Summary(Mapping[str, dict[str, float]]):
             for name, values in zip(_PLACES[1:], places, strict=True):
                 part[name] = np.where(np.isnan(pooled[:, -1]), np.nan, values)
             constant = (pooled[:, 0] == pooled[:, -1]) & np.isfinite(pooled[:, 0])
+            constant &= pooled.shape[1] > 1  # one draw says nothing of the spread
             part["sd"][constant] = part["mcse"][constant] = 0
         return rows
 

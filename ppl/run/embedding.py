@@ -26,7 +26,9 @@ from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.transforms import in_order, transform
 from ppl.plan.tuning import Tuner
 from ppl.plan.update import StandsAside
+from ppl.results.cells import column_names
 from ppl.run.inits import place_inits
+from ppl.run.monitors import addresses, layout_of
 from ppl.run.start import Starter
 
 Values = Mapping[str, np.ndarray | float | list]
@@ -118,18 +120,22 @@ class LogDensity(_Embedded):
 
     def climb(self) -> Mode:
         """The highest point found from several dispersed starts."""
-        peaks = []
+        peaks, graph = [], self._target.graph
+        layout = layout_of(graph, self._cells)
+        names, cells = list(column_names(layout)), addresses(graph, layout)
         with self._lock:
             for number in range(MODE_STARTS):
                 self._starter.start(number, self._v, self._rng)
                 peak = find_mode(self._density, self._v, self._rng, self._function.jacobian)
-                peaks.append(Mode(self._named(), peak.log_density, peak.converged))
+                scalars = dict(zip(names, self._v[cells].tolist(), strict=True))
+                peaks.append(Mode(self._named(), scalars, peak.log_density, peak.converged))
         return max(peaks, key=lambda peak: peak.log_density + 1e-6 * peak.converged)
 
 
 @dataclass(frozen=True)
 class Mode:
     values: dict[str, np.ndarray]
+    scalars: dict[str, float]  # the unknown cells, named as in a summary
     log_density: float  # up to a constant
     converged: bool  # False if the density rises without end, as in the neck of a funnel
 

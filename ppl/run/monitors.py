@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from ppl.graph.names import CallChecker
 from ppl.graph.scope import Scope
 from ppl.results.cells import cell_count
 from ppl.results.layout import Layout, Monitor
-from ppl.syntax.tree import Index, Name
+from ppl.syntax import substitute
+from ppl.syntax.tree import Index, Name, Number
 
 LARGE = 100  # unknown cells, above which an array is not monitored by default
 
@@ -89,10 +91,11 @@ class Monitors:
         if isinstance(node, Name):
             return variable.cells
         lowering = Lowering(Scope(self.graph.definitions, node.span, 1, {}), self.graph.library)
+        coded = self._with_codes(variable, node)
         try:
             CallChecker(self.graph.library).check_fixed(node)
             with located(node.span):
-                selection = select_cells(lowering.scope, variable, lowering.indices(node))
+                selection = select_cells(lowering.scope, variable, lowering.indices(coded))
             if selection.value.choice:
                 raise ModelError("its indices must be constant")
         except (NoShapeYet, NotConstant):
@@ -102,6 +105,15 @@ class Monitors:
         except PplError as error:
             raise OptionError(f"cannot monitor {node.span.text}: {error.message}") from None
         return selection.positions
+
+    def _with_codes(self, variable: Variable, node: Index) -> Index:
+        """Each label as its number, unless a variable has its name."""
+        indices = []
+        for axis, index in enumerate(node.indices):
+            labels = enumerate(self.graph.labels.get((variable.name, axis), ()), 1)
+            codes = {x: Number(k, node.span) for k, x in labels if x not in self.memory.variables}
+            indices.append(index and substitute(index, codes))
+        return replace(node, indices=tuple(indices))
 
 
 def addresses(graph: Graph, layout: Layout) -> np.ndarray:

@@ -56,7 +56,8 @@ def test_every_outcome_is_simulated_and_every_parameter_held():
     simulation = ppl.Model(written(*MEANS)).simulate(PAIRS, parameters=held, seed=1)
     centres = [simulation[f"y{k}"].mean() for k in K]
     np.testing.assert_allclose(centres, K * (K >= 10), atol=0.2)
-    assert simulation.notes[1] == f"Held at their given values: {', '.join(sorted(held))}."
+    assert simulation.notes[1].startswith("Held at their given values: m10, m11, ")
+    assert simulation.notes[1].endswith(", m49 and 10 more.")
 
 
 def test_an_improper_prior_is_named_at_its_own_line():

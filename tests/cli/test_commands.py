@@ -218,3 +218,37 @@ def test_threads_may_share_a_model():
 def test_a_path_is_not_a_model():
     with pytest.raises(ppl.ModelError, match="from_file"):
         ppl.Model(Path("model.bug"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run model.bug data.csv --out ./data.csv",
+        "run model.bug data.json --inits data.csv --out data.csv",
+        "predict fit.nc data.csv --out data.csv",
+        "predict fit.nc --out fit.nc",
+        "simulate model.bug data.json --out data.json",
+    ],
+)
+def test_an_input_is_never_overwritten(command, saved, line):
+    Path("data.csv").write_text("x,y\n1,2\n3,4\n")
+    before = (out := Path(line.split()[-1])).read_bytes()
+    code, _, err = command(line)
+    assert (code, out.read_bytes()) == (2, before)
+    assert "would overwrite an input" in err
+
+
+def test_a_label_names_a_cell_to_monitor_and_a_cell_of_the_mode(command):
+    command("run groups.bug groups.json --seed 1 --out fit.nc")
+    rows = json.loads(command("summary fit.nc --monitor effect[south] --format json")[1])
+    assert list(rows) == ["effect[south]"]
+    draws = ppl.load("fit.nc")["effect"][..., 3]
+    assert rows["effect[south]"]["mean"] == pytest.approx(draws.mean())
+    peaks = dict(line.split() for line in command("mode groups.bug groups.json")[1].splitlines())
+    expected = ppl.Model(GROUPS).mode(GROUP_DATA)["effect"][3]
+    assert float(peaks["effect[south]"]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_log_likelihood_needs_a_file_that_can_hold_it(command, saved):
+    code, _, err = command("export fit.nc --coda coda --log-likelihood")
+    assert code == 2 and "only a .nc file" in err
