@@ -26,7 +26,7 @@ from ppl.syntax import read_source
 if TYPE_CHECKING:
     from ppl.analysis.batch import Datasets, Result
     from ppl.analysis.simulate import Simulation
-    from ppl.run.calibrate import Calibration
+    from ppl.results.calibration import Calibration
     from ppl.run.embedding import Likelihood, LogDensity, Mode
 
 
@@ -201,7 +201,7 @@ class Model:
 
         The options are `seed`, and those of `sample` that choose the updates.
         """
-        from ppl.run.calibrate import calibrate
+        from ppl.analysis.calibrate import calibrate
 
         return calibrate(self._job(data, monitor=monitor, **options), replicates)
 

@@ -1,1 +1,1 @@
-"""What is done with a fit: criteria, prediction, pictures and batches."""
+"""What is done with a fit or a prior: criteria, prediction, calibration, pictures and batches."""

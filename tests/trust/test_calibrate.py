@@ -7,7 +7,7 @@ import pytest
 
 from ppl import Model, PplError
 from ppl.cli import main
-from ppl.run.calibrate import Calibration
+from ppl.results.calibration import Calibration
 
 RATE = "model { r ~ dgamma(3, 2) for (i in 1:3) { y[i] ~ dpois(r) } }"
 Y = {"y": [1, 2, None]}

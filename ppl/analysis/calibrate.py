@@ -6,22 +6,17 @@ the drawn value of any quantity is one more draw from its posterior, so its rank
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
-from statistics import NormalDist
+from dataclasses import replace
 
 import numpy as np
 
+from ppl.analysis.replay import Replay
 from ppl.data import Dataset, Datum
 from ppl.errors import ModelError, OptionError
-from ppl.expr.ragged import join
+from ppl.expr.ragged import NO_ROWS, join
 from ppl.graph import Graph
-from ppl.graph.nodes import Nodes
-from ppl.jit import Schedule
-from ppl.plan.ancestral import ancestral_runs
-from ppl.plan.rules.forward import target_of
-from ppl.plan.target import Latent, Target
-from ppl.results.cells import column_names, listing
+from ppl.results.calibration import Calibration
+from ppl.results.cells import column_names
 from ppl.results.layout import Layout
 from ppl.run import loop
 from ppl.run.job import Job
@@ -32,85 +27,7 @@ from ppl.run.settings import Settings
 
 LEAST_REPLICATES, MOST_REPLICATES = 10, 100_000
 RANKED = 99  # evenly spaced draws from each fit, so that a rank is one of 100
-FALSE_ALARMS = 0.001  # the chance that a right sampler fails, over all quantities
 _FIT = {"chains": 2, "ess": 200, "max_sweeps": 50_000, "cores": 1}
-_BINS, _SHOWN = 10, 30
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Calibration:
-    names: tuple[str, ...]
-    #: (replicate, quantity): the share of draws below the drawn value, ties split at random.
-    ranks: np.ndarray
-    seed: int
-    unconverged: int = 0  # fits, which are ranked like the others
-    refused: int = 0  # sets of simulated data that could not be fitted
-
-    @property
-    def _scores(self) -> np.ndarray:
-        return np.vectorize(NormalDist().inv_cdf)(self.ranks)
-
-    @property
-    def bias(self) -> np.ndarray:
-        """How far the posterior lies above the drawn value, in its standard deviations."""
-        return -self._scores.mean(0)
-
-    @property
-    def spread(self) -> np.ndarray:
-        """The posterior's standard deviation, as a multiple of what it should be."""
-        return 1 / self._scores.std(0, ddof=1)
-
-    @property
-    def p_values(self) -> np.ndarray:
-        """For each quantity, of the worse of its bias and its spread."""
-        from scipy.special import chdtr, ndtr
-
-        count = len(self.ranks)
-        narrow = chdtr(count - 1, (count - 1) / self.spread**2)
-        tails = [ndtr(-np.abs(self.bias) * math.sqrt(count)), narrow, 1 - narrow]
-        return np.minimum(4 * np.min(tails, axis=0), 1)
-
-    @property
-    def failures(self) -> list[str]:
-        """The quantities whose ranks are not uniform, worst first."""
-        p = self.p_values
-        return [self.names[k] for k in np.argsort(p) if p[k] * len(p) < FALSE_ALARMS]
-
-    @property
-    def passed(self) -> bool:
-        return not self.failures
-
-    def __repr__(self) -> str:
-        verdict = "passed" if self.passed else "failed"
-        return f"<Calibration on {len(self.ranks):,} data sets: {verdict}>"
-
-    def __str__(self) -> str:
-        p, bias, spread = self.p_values, self.bias, self.spread
-        shown, width = np.sort(np.argsort(p)[:_SHOWN]), max(map(len, self.names))
-        lines = [
-            f"{len(self.ranks):,} simulated data sets; seed {self.seed}",
-            f"{'':{width}}    bias  spread       p  ranks in each tenth",
-        ]
-        for k in shown:
-            counts = " ".join(f"{n:3}" for n in np.histogram(self.ranks[:, k], _BINS, (0, 1))[0])
-            lines.append(
-                f"{self.names[k]:{width}}  {bias[k]:6.2f}  {spread[k]:6.2f}  {p[k]:6.4f}  {counts}"
-            )
-        if len(shown) < len(p):
-            lines.append(f"These are the least uniform of {len(p):,} quantities.")
-        if self.unconverged:
-            lines.append(f"{self.unconverged:,} of the fits did not converge; they are counted.")
-        if self.refused:
-            lines.append(
-                f"{self.refused:,} more data sets were too extreme to fit; is a prior vague?"
-            )
-        if failures := self.failures:
-            lines.append(
-                f"NOT CALIBRATED: the ranks of {listing(failures, len(failures))} are not uniform."
-            )
-        else:
-            lines.append("Calibrated: all the ranks are consistent with a uniform distribution.")
-        return "\n".join(lines)
 
 
 class _Prior:
@@ -130,12 +47,8 @@ class _Prior:
                 message, error.where, "give sizes and totals as separate data"
             ) from None
         _require_generative(graph)
-        self.memory = memory = graph.memory
-        nodes = [nodes for nodes in graph.nodes if not nodes.observed]
-        sources = [Latent.of(n, np.arange(n.size), ~memory.known) for n in nodes]
-        cells = join([variable.cells for variable in memory.variables.values()])
-        wanted = cells[memory.defined[cells] & ~memory.known[cells]]
-        self._draw = Schedule(ancestral_runs(target_of(graph, True), wanted, sources, Nodes.draw))
+        self._cells = {name: variable.cells for name, variable in graph.memory.variables.items()}
+        self._replay = Replay(graph, NO_ROWS, join([*self._cells.values()]))
 
     def _filled(self, values: dict[str, np.ndarray]) -> Dataset:
         data = dict(self.data)
@@ -148,9 +61,9 @@ class _Prior:
 
     def draw(self, rng: np.random.Generator) -> tuple[dict[str, np.ndarray], Dataset]:
         """The cells of every variable, and the data that they make."""
-        v = self.memory.initial()
-        self._draw(v, rng)
-        values = {name: v[variable.cells] for name, variable in self.memory.variables.items()}
+        ends = np.cumsum([*map(len, self._cells.values())])
+        drawn = np.split(self._replay(np.empty((1, 1, 0)), rng)[0, 0], ends[:-1])
+        values = dict(zip(self._cells, drawn, strict=True))
         return values, self._filled(values)
 
 
@@ -190,16 +103,11 @@ def _require_generative(graph: Graph) -> None:
             raise ModelError("a model with cut has no posterior to calibrate", plate.span, hint)
 
 
-def _deviance(target: Target, truth: dict[str, np.ndarray]) -> float:
-    """Of the target's data, at the drawn values."""
-    memory = target.memory
-    cell = memory.variables["deviance"].cells
-    runs = ancestral_runs(target, cell, [], Nodes.draw)
-    v = memory.initial()
-    for name, values in truth.items():
-        v[memory.variables[name].cells] = values
-    Schedule(runs)(v, None)
-    return float(v[cell[0]])
+def _deviance(graph: Graph, truth: dict[str, np.ndarray], rng: np.random.Generator) -> float:
+    """Of the graph's data, at the drawn values."""
+    variables = graph.memory.variables
+    replay = Replay(graph, join([variables[n].cells for n in truth]), variables["deviance"].cells)
+    return replay(np.concatenate([*truth.values()])[None, None], rng).item()
 
 
 def _rank(draws: np.ndarray, value: float, rng: np.random.Generator) -> float:
@@ -242,7 +150,7 @@ def calibrate(job: Job, replicates: float) -> Calibration:
             continue
         unconverged += not fit.converged
         if "deviance" not in truth:
-            truth["deviance"] = np.array([_deviance(compiled.plan.target, truth)])
+            truth["deviance"] = np.array([_deviance(compiled.graph, truth, rng)])
         draws = {name: fit[name].reshape(fit.chains * fit.draws, -1) for name in fit}
         ranks.append(
             [_rank(draws[name][:, k], truth[name][k], rng) for name, k in quantities.values()]
