@@ -1,11 +1,13 @@
 """Writes reference.md from stdlib/. Run it after changing a definition."""
 
+import re
 from pathlib import Path
 
-from ppl.syntax import signature
+from ppl.syntax import signature, unparse
+from ppl.syntax.definitions import CONSTANTS
 from ppl.syntax.items import read_file
 from ppl.syntax.library import standard_sources
-from ppl.syntax.tree import Distribution, Function
+from ppl.syntax.tree import Distribution, Function, Node
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
@@ -23,23 +25,33 @@ def code(text: str) -> str:
     return f"`{text}`"
 
 
+def formula(node: Node, distribution: Distribution) -> str:
+    """The page shows no `let`, so one is written out, unless it only sorts out the arguments."""
+    variables = set(re.findall(r"\b[A-Za-z][\w.]*+(?!\()", node.span.text))
+    known = {*CONSTANTS, *(parameter.name for parameter in distribution.parameters)}
+    is_plain = variables <= known or distribution.name == "car.proper"
+    return code(node.span.text if is_plain else unparse(node))
+
+
 def prose(definition: Function | Distribution) -> str:
     return definition.doc.replace("\n", " ").replace("*", "\\*")
 
 
 def support(distribution: Distribution) -> str:
     clauses = distribution.clauses
-    ends = f"{code(distribution.lower.span.text)} to {code(distribution.upper.span.text)}"
+    ends = " to ".join(
+        formula(end, distribution) for end in (distribution.lower, distribution.upper)
+    )
     is_matrix = distribution.support == "definite"
     parts = ["positive definite" if is_matrix else f"{distribution.support}, {ends}"]
     for clause, words in ("like", "shaped like"), ("total", "adding up to"):
-        parts += [f"{words} {code(clauses[clause].span.text)}"] if clause in clauses else []
+        parts += [f"{words} {formula(clauses[clause], distribution)}"] if clause in clauses else []
     return "; ".join(parts + ["improper"] * ("improper" in clauses))
 
 
 def distribution_row(distribution: Distribution) -> list[str]:
     names = [signature(distribution), *distribution.aliases]
-    needs = ", ".join(code(condition.span.text) for condition in distribution.requires)
+    needs = ", ".join(formula(condition, distribution) for condition in distribution.requires)
     return [", or ".join(map(code, names)), prose(distribution), needs, support(distribution)]
 
 

@@ -87,6 +87,8 @@ def _unexpected(source: Source, start: int, previous: Token | None, inside: bool
     after = previous.type if previous else ""
     if previous and word in "*/^$+-%{[":
         hint = _DUMP_HINT
+    elif word.lstrip("+-").startswith("0x"):
+        hint = 'write decimal numbers: call dump() without control = "exact", or use saveRDS()'
     elif inside and after == "COMMA" and word in ",)":
         hint = "remove the extra comma, or write NA for a missing value"
     elif inside and after in {"NUMBERS", "RANGE", "TEXTS", "RPAR"}:

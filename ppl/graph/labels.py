@@ -53,7 +53,7 @@ def near_repeats(data: Mapping[str, Datum]) -> Iterator[str]:
     for name, datum in data.items():
         first: dict[str, str] = {}
         for label in datum.labels:
-            plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+            plain = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
             if len(plain) > 3 and (other := first.setdefault(plain, label)) != label:
                 yield f"{name} has the labels {other!r} and {label!r}, which count as two"
                 break

@@ -65,6 +65,8 @@ def test_labels_that_differ_only_in_case_get_a_warning():
     text = "model { for (i in 1:3) { y[i] ~ dnorm(m[site[i]], 1) m[i] ~ dnorm(0, 1) } }"
     with pytest.warns(ModelWarning, match="site has the labels 'NORTH' and 'north'"):
         Model(text).check({"y": [1, 2, 3], "site": ["north", "south", "NORTH"]})
+    with pytest.warns(ModelWarning, match="'far  east' and 'far east'"):
+        Model(text).check({"y": [1, 2, 3], "site": ["far east", "south", "far  east"]})
 
 
 def test_a_random_index_serves_rows_that_leave_the_chain():
