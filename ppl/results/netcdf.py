@@ -23,7 +23,7 @@ from ppl import __version__
 from ppl.results.cells import monitor_columns
 from ppl.results.files import replacing
 from ppl.results.layout import Layout, Monitor
-from ppl.results.storage import Shape, pieces
+from ppl.results.storage import PIECE, Shape, pieces
 
 _NO_COORDINATE = "This is a netCDF dimension but not a netCDF variable."  # netCDF's own marker
 _MOST_PADDING = 10  # cells of a stored array for each one that is monitored
@@ -102,7 +102,7 @@ def write_arrays(root: Any, name: str, arrays: Mapping[str, np.ndarray]) -> None
     with closing(_Group(root, name)) as group:
         for key, values in arrays.items():
             axes = {f"{key}_dim_{k}": length for k, length in enumerate(values.shape)}
-            group.variable(key, axes, values.dtype)[()] = values
+            group.variable(key, axes, values)
 
 
 def write_draws(
@@ -116,8 +116,12 @@ def write_draws(
     with closing(_Group(root, name)) as group:
         for monitor, columns in monitor_columns(layout):
             place = Placement.of(monitor)
-            variable = group.variable(place.name, leading | place.axes)
-            for piece in pieces(matrix, math.prod(place.shape)) if variable.size else ():
+            axes, cells = leading | place.axes, math.prod(place.shape)
+            if cells * math.prod(matrix.shape[:2]) <= PIECE:  # h5py is slow to write a selection
+                group.variable(place.name, axes, place.array(matrix[:, :, columns]))
+                continue
+            variable = group.variable(place.name, axes)
+            for piece in pieces(matrix, cells):
                 variable[piece] = place.array(matrix[(*piece, columns)])
 
 
@@ -136,10 +140,15 @@ class _Group:
         self._scales: dict[str, Any] = {}
         self._users: dict[str, list[tuple[Any, int]]] = defaultdict(list)
 
-    def variable(self, name: str, axes: Mapping[str, np.ndarray | int], dtype: Any = float) -> Any:
-        """An empty variable. Each axis is given by its coordinates, or only by its length."""
+    def variable(
+        self, name: str, axes: Mapping[str, np.ndarray | int], values: np.ndarray | None = None
+    ) -> Any:
+        """Empty without `values`. Each axis is given by its coordinates, or only by its length."""
         scales = [self._dimension(*axis) for axis in axes.items()]
-        variable = self._group.create_dataset(name, tuple(map(len, scales)), dtype)
+        if values is None:
+            variable = self._group.create_dataset(name, tuple(map(len, scales)), float)
+        else:
+            variable = self._group.create_dataset(name, data=values)
         listed = np.empty(len(scales), self._references)
         for axis, (dimension, scale) in enumerate(zip(axes, scales, strict=True)):
             listed[axis] = np.array([scale.ref], self._reference)

@@ -220,5 +220,5 @@ def _figure(value: float, digits: int) -> str:
     if np.isnan(value):
         return "-"
     if abs(value) < 1e7 and (value.is_integer() or abs(value) >= 10 ** (digits - 1)):
-        return f"{value:.0f}"
+        return f"{value:z.0f}"
     return f"{value:#.{digits}g}".rstrip(".")

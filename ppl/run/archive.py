@@ -171,7 +171,7 @@ def _read(root: Any, path: Path) -> Archive:
     data: Dataset = {}
     for name, labels in header["data"].items():
         values = root[_data_group(name, observed)][netcdf.stored_name(name)]
-        data[name] = Datum(np.array(values, float), str(path), tuple(labels))
+        data[name] = Datum(np.asarray(values[()], float), str(path), tuple(labels))
     model = ModelText(header["model_name"], root.attrs["model"])
     arrays = {name: root["ppl_sampler"][name][()] for name in snapshot["arrays"]}
     posterior = draws_in("posterior")
