@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ppl.errors import OptionError
 from ppl.results.cells import cell_name, column_names, monitor_columns
-from ppl.results.diagnostics import blocks, spacing, standard_error
+from ppl.results.diagnostics import blocks, quantile, spacing, standard_error
 from ppl.results.draws import Draws
 from ppl.results.layout import Layout, Monitor
 from ppl.results.tables import printable
@@ -24,6 +24,7 @@ _MOST_CHAINS = 8
 _MOST_NAMED = 40  # cells of an interval plot
 _MOST_SERIES = 6
 _RANK_BINS, _LAGS, _REPLICATES = 20, 40, 30
+_LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 _INK, _DATA = "#2a6f97", "#c1440e"
 
 
@@ -151,11 +152,21 @@ def figure(kind: str, draws: Draws) -> Figure:
 
 
 def _quantiles(draws: Draws) -> tuple[Monitor, np.ndarray]:
-    """The first variable, and the 2.5%, 25%, 50%, 75% and 97.5% points of its recorded cells."""
+    """The first variable, and the points of its recorded cells."""
     _require_draws(draws)
     monitor, columns = draws.find(next(iter(draws)))
-    rows = draws.matrix[:, :: spacing(draws.chains * draws.draws, 2 * _MOST_POINTS), columns]
-    return monitor, np.quantile(_finite(rows), [0.025, 0.25, 0.5, 0.75, 0.975], axis=(0, 1))
+    rows = draws.matrix[:, :: spacing(draws.chains * draws.draws, 2 * _MOST_POINTS)]
+    return monitor, _points(rows, np.arange(columns.start, columns.stop))[0]
+
+
+def _points(matrix: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 2.5%, 25%, 50%, 75% and 97.5% points of each column, and its mean."""
+    points, means = np.empty((len(_LEVELS), len(columns))), np.empty(len(columns))
+    for place, block in blocks(matrix, columns):
+        ordered = np.sort(_finite(block).reshape(len(block), -1))
+        means[place] = ordered.mean(1)
+        points[:, place] = [quantile(ordered, level) for level in _LEVELS]
+    return np.where(np.isnan(means), np.nan, points), means
 
 
 def _ribbon(axes: Axes, places: np.ndarray, points: np.ndarray) -> None:
@@ -212,20 +223,21 @@ def check(replicates: Draws, name: str, data: np.ndarray) -> Figure:
     present = np.flatnonzero(np.isfinite(observed))
     if not present.size:
         raise OptionError(f"no observation of {name} can be replicated")
-    observed = observed[present]
-    rows = _finite(replicates.matrix[:, :, columns.start + present].reshape(-1, len(present)))
+    observed, matrix, own = observed[present], replicates.matrix, columns.start + present
+    count = replicates.chains * replicates.draws
+    chains, draws = np.divmod(np.arange(0, count, spacing(count, _REPLICATES)), replicates.draws)
     picture, (left, right) = _panels(2, 2, 3.0)
     shown = slice(None, None, spacing(len(present), _MOST_POINTS))
     shares = np.r_[0, (np.arange(len(present))[shown] + 1) / len(present)]
-    for values in (*rows[:: spacing(len(rows), _REPLICATES)], observed):
+    for values in (*_finite(matrix[chains, draws][:, own]), observed):
         style = (_DATA, 1.5, 1) if values is observed else (_INK, 0.7, 0.3)
         ordered = np.sort(values)[shown]
         left.step(np.r_[ordered[0], ordered], shares, where="post")[0].set(
             **dict(zip(("color", "lw", "alpha"), style, strict=True))
         )
     _title(left, name, ": the data (red) and replicates, cumulative")
-    points = np.quantile(rows, [0.025, 0.25, 0.5, 0.75, 0.975], axis=0)
-    order = np.argsort(rows.mean(0))[shown]
+    points, means = _points(matrix, own)
+    order = np.argsort(means)[shown]
     _ribbon(right, np.arange(len(order)) + 1, points[:, order])
     right.plot(np.arange(len(order)) + 1, observed[order], ".", color=_DATA, ms=3)
     right.set_xlabel("observations, in order of their predicted means", fontsize=8)
