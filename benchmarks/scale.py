@@ -190,11 +190,15 @@ def steps(kind, size):
             fit.resume(fit.draws + 20, cores=1)
         with measured(figures, "summary"):
             fit.summary().to_csv()
+        scalar = next(monitor.name for monitor in fit.layout.monitors if not monitor.shape)
+        with measured(figures, "condition"):
+            fit.probability(f"{scalar} > 0")
         with measured(figures, "recover"):
             fit.recover("deviance")
         with measured(figures, "export"):
             fit.save(folder / "draws.npz")
-            ppl.Draws(fit.layout, fit.matrix[:, :100]).save(folder / "draws.csv")
+            first = ppl.Draws(fit.layout, fit.matrix[:, :100])  # text is slow to write
+            first.save(folder / "draws.csv")
         with measured(figures, "compare"):
             str(ppl.compare([fit]))
         with measured(figures, "predict"):
