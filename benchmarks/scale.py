@@ -8,6 +8,7 @@ python benchmarks/scale.py summary            10,000 scalars, against arviz.summ
 """
 
 import ctypes
+import gc
 import os
 import re
 import resource
@@ -131,6 +132,7 @@ def megabytes(field):
 @contextmanager
 def measured(figures, name):
     """Record a block's CPU seconds, and the most memory that it adds."""
+    gc.collect()  # or this block would pay for, and gain the room of, an earlier one's garbage
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     held, used = megabytes("VmRSS"), cpu_seconds()
@@ -214,16 +216,19 @@ def steps(kind, size):
 
 
 def growth(*kinds):
-    """A table for each kind. * marks a figure that grew more than 13 times."""
+    """A table for each kind. * marks a figure that grew more than 13 times.
+
+    Each figure is the lesser of two runs, since a busy machine only ever adds to one.
+    """
     for kind in kinds or KINDS:
         sizes = [KINDS[kind][1] * factor for factor in (1, 10, 100)]
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
             pool.submit(steps, kind, sizes[0]).result()  # fills the cache
-            runs = list(pool.map(steps, [kind] * len(sizes), sizes))
+            runs = list(pool.map(steps, [kind] * 2 * len(sizes), 2 * sizes))
         heads = "".join(f"{size:>9,}" for size in sizes) + "   growth"
         print(f"\n{'':10}{'CPU seconds':>27}{'added MB':>36}\n{kind:10}{heads}{heads}")
         for step in runs[0]:
-            seconds, memory = zip(*(run[step] for run in runs), strict=True)
+            seconds, memory = np.minimum(*np.split(np.array([run[step] for run in runs]), 2)).T
             cells = _cells(seconds, LEAST_SECONDS, 3) + _cells(memory, LEAST_MEGABYTES, 0)
             print(f"{step:10}{cells}", flush=True)
 
