@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
-from ppl.expr.nodes import COSTLY, LOOPS, RANDOM, ZERO, Constant, Data, Expr, Loop, Op, memoised
+from ppl.expr.nodes import LOOPS, RANDOM, ZERO, Constant, Data, Expr, Loop, Op, memoised
 from ppl.expr.ragged import is_uniform
 from ppl.expr.simplify import op
-from ppl.expr.walk import rewrite, take
+from ppl.expr.walk import nodes, rewrite, take
 
-MOST_UNROLLED, LEAST_ROWS = 4, 16
+LEAST_ROWS, MOST_COPIES, MOST_NODES = 16, 5, 100  # for a loop to be written out
 
 
 def without_constants(density: Expr) -> Expr:
@@ -34,14 +34,14 @@ def lean(expr: Expr) -> Expr:
 
 
 def _unrolled(node: Expr) -> Expr:
-    """Write out a short, costly loop, such as one over a mixture's components.
+    """Write out a short loop, such as one over a mixture's components or a few covariates.
 
     What its rows share then leaves the loop over the rows, and that loop vectorises.
     """
     if not (isinstance(node, Loop) and len(node.count) >= LEAST_ROWS and is_uniform(node.count)):
         return node
     body, count = node.body, int(node.count[0])
-    if count > MOST_UNROLLED or not body.has(COSTLY) or body.has(LOOPS | RANDOM):
+    if body.has(LOOPS | RANDOM) or count > MOST_COPIES or count * len(nodes(body)) > MOST_NODES:
         return node
     return reduce(partial(op, node.combine), (take(body, node.start + k) for k in range(count)))
 
