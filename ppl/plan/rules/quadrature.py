@@ -12,11 +12,13 @@ from functools import cache, partial
 
 import numpy as np
 
+from ppl.codegen.lean import without_constants
+from ppl.expr.evaluate import evaluate
 from ppl.expr.nodes import ZERO, Cell, Data
 from ppl.expr.ragged import Ragged
 from ppl.expr.sets import difference, distinct
 from ppl.expr.simplify import op
-from ppl.expr.walk import nodes, take
+from ppl.expr.walk import take
 from ppl.graph.plates import Applied, Definition, Factor, Stored
 from ppl.jit import Routine
 from ppl.kernels.discrete_draw import draw_positions
@@ -62,11 +64,11 @@ def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
     children = difference(target.subjects[target.factors_below(cells)], cells)
     if not (children.size and memory.known[children].all() and memory.whole[children].all()):
         raise StandsAside  # continuous data do not repeat
-    if _has_continuous_covariate(target, cells):
-        raise StandsAside(UNSHARED)
-    below = target.dependence.below_each(latent.cells).items
-    if len(distinct(below)) < len(below):
+    below = target.dependence.below_each(latent.cells)
+    if len(distinct(below.items)) < len(below.items):
         raise StandsAside
+    if _least_kinds(target, below) * LEAST_SHARING > len(latent):
+        raise StandsAside(UNSHARED)
     neighbours(target, cells)
     if _is_needed(target, wanted, cells):
         raise StandsAside("it is needed at every draw")
@@ -75,11 +77,13 @@ def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
     return accurate(marginal, SIZES, TOLERANCE, "quadrature", standard)
 
 
-def _has_continuous_covariate(target: Target, cells: np.ndarray) -> bool:
-    """Whether a long column of the children's data hardly repeats. Comparing effects is dear."""
-    exprs = (factor.expr for factor in target.factors_at(target.factors_below(cells)))
-    columns = (leaf.values for leaf in nodes(*exprs, deep=True) if isinstance(leaf, Data))
-    return any(2 * (len(distinct(x)) - 1) > x.size for x in columns if x.size >= len(cells))
+def _least_kinds(target: Target, below: Ragged) -> int:
+    """Comparing effects is dear, but those with the same data have the same terms at any point."""
+    point = np.where(target.memory.known, target.memory.values, 0.4)
+    terms = [evaluate(without_constants(f.expr), f.size, point) for f in target.live_factors]
+    with np.errstate(over="ignore"):  # as integers, they add up exactly in any order
+        marks = np.concatenate([np.zeros(target.first_factor), *terms], dtype="f4").view("i4")
+    return len(distinct(np.bincount(below.owners, marks[below.items])))
 
 
 def _is_needed(target: Target, wanted: np.ndarray, cells: np.ndarray) -> bool:
