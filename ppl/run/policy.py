@@ -33,6 +33,7 @@ from ppl.run.state import Allocate, Phase, RunState, Stretch, Track
 
 LEAST_DRAWS = 1_000
 MOST_WORK = 180e9  # over all chains: about three minutes of CPU
+_GRACE = 4  # times the least draws: a large model may run this far past the cap, if that will do
 _WARMUP_SHARE = 1 / 3  # of the cap, past which warm-up is neither lengthened nor reopened
 _LEAST_WARMUP, _AMPLE_WARMUP = 150, 400  # it is lengthened only if the chains have not settled
 _FIRST_WINDOWS = (15, 25)
@@ -235,7 +236,9 @@ class Policy:
             return
         if verdict.problems and not fixed:
             growth = min(_MARGIN * verdict.shortfall, _MOST_GROWTH)
-            goal = self._affordable(ceil(growth * stretch.done), stretch.done)
+            needed = ceil(growth * stretch.done)
+            is_near = settings.max_sweeps is None and needed <= _GRACE * self.least_kept
+            goal = needed if is_near else self._affordable(needed, stretch.done)
             if goal >= stretch.done + max(stretch.thin, stretch.done // 50):
                 stretch.aim(goal, self.allocate)
                 return

@@ -203,6 +203,12 @@ def test_the_default_cap_allows_the_least_run():
     assert (fit.warmup, fit.draws, fit.converged) == (150, 1000, True)
 
 
+@pytest.mark.parametrize(("rho", "converges"), [(0.75, True), (0.98, False)])
+def test_a_costly_run_passes_the_default_cap_only_if_it_is_near_its_goal(rho, converges):
+    fit = run(Fake(rho, cost=1e12))
+    assert (fit.converged, 1000 < fit.draws * fit.thin <= 4000) == (converges, converges)
+
+
 @pytest.mark.parametrize("draws", [None, 1])
 @pytest.mark.parametrize("cap", [1, 2, 9, 300])
 def test_a_tiny_cap_is_kept(cap, draws):
