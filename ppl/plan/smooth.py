@@ -30,7 +30,6 @@ LEAST_SERIES, LEAST_INDEPENDENT = 3, 100  # cells, for EIS
 MOST_CHILDREN = 30  # of an independent effect
 LEAST_CONJUGATE = 100  # cells; on fewer, Gibbs has finished before a field could be tuned
 LEAST_ROWS = 30  # in the blanket of a lone scalar
-MOST_TOWED_ROWS = 500_000
 MOST_PAIRS = 10_000_000
 FEW_CELLS = 40  # a conjugate plate of no more joins a gradient block; a larger one keeps its draws
 
@@ -139,17 +138,9 @@ def _take(plan: Plan, block: Sequence[Latent], mapped: Sequence[Latent], alone: 
     children = children_of(plan.target, mapped) if mapped else []  # a map must not feed them
     free = [latent for latent in others if latent not in children]
     towed = [x for scale, effects in scales(plan.target, free) if scale in block for x in effects]
-    towed = [x for x in towed if not _stays_centred(plan.target, x)]
     return Block(
         others, list(dict.fromkeys(towed)) if plan.choices.allows("noncentre") else [], alone
     )
-
-
-def _stays_centred(target: Target, latent: Latent) -> bool:
-    """Whether these effects have much data each, in a model too large to learn their centring."""
-    most = max(MOST_TOWED_ROWS, MOST_CHILDREN * len(latent))
-    is_large = len(latent) > FEW_CELLS and target.dependence.size > most
-    return is_large and len(target.factors_below(latent.cells.items)) > most
 
 
 def _follows_flags(target: Target, latent: Latent, members: Sequence[Latent]) -> bool:

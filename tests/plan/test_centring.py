@@ -1,21 +1,36 @@
 import numpy as np
 import pytest
+from plan.planning import assert_agree, methods, sample
 
-import ppl
-from ppl.plan import smooth
+from ppl.plan.rules import field, noncentre
+from ppl.results.diagnostics import mixing
 
-MODEL = """model {
-  for (i in 1:length(y)) { y[i] ~ dbern(ilogit(b * x[i] + u[group[i]])) }
-  for (j in 1:50) { u[j] ~ dnorm(0, 1 / sigma^2) }
-  b ~ dnorm(0, 1)
+MODEL = """
+  for (i in 1:length(y)) { y[i] ~ dbern(ilogit(a + b * x[i] + c * w[group[i]] + u[group[i]])) }
+  for (j in 1:length(w)) { u[j] ~ dnorm(0, 1 / sigma^2) }
+  a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  c ~ dnorm(0, 1)
   sigma ~ dunif(0, 10)
-}"""
+"""
 
 
-@pytest.mark.parametrize(("each", "is_mapped"), [(10, True), (40, False)])
-def test_effects_with_much_data_stay_centred_in_a_large_model(each, is_mapped, monkeypatch):
-    monkeypatch.setattr(smooth, "MOST_TOWED_ROWS", 100)
-    rng, group = np.random.default_rng(1), np.arange(1, 51).repeat(each)
-    data = {"group": group, "x": rng.normal(size=len(group)), "y": rng.integers(2, size=len(group))}
-    plan = ppl.Model(MODEL).explain(data, without="field")
-    assert ("non-centred" in plan) == is_mapped
+def data_of(groups, each):
+    rng, group = np.random.default_rng(1), np.arange(groups).repeat(each)
+    x, w = rng.normal(size=len(group)), rng.normal(size=groups)
+    y = rng.logistic(size=len(x)) < x + (0.5 * w + rng.normal(size=groups))[group]
+    return {"group": group + 1, "x": x, "w": w, "y": 1.0 * y}
+
+
+@pytest.mark.parametrize(("each", "method"), [(10, field.METHOD), (40, "NUTS")])
+def test_many_rows_for_each_effect_need_no_field(each, method, monkeypatch):
+    monkeypatch.setattr(field, "MOST_RICH_ROWS", 100)
+    assert list(methods(MODEL, data_of(50, each)).values()) == [method]
+
+
+def test_effects_that_take_in_the_intercept_keep_the_posterior(monkeypatch):
+    monkeypatch.setattr(noncentre, "LEAST_OFFSET", 10)
+    data = data_of(80, 40)
+    fit, plain = sample(MODEL, data, without="field"), sample(MODEL, data)
+    for name in ("a", "b", "c", "sigma"):
+        assert_agree(fit[name], plain[name])
+    assert_agree(fit["u"][..., 0], plain["u"][..., 0])
+    assert mixing(np.dstack([fit["a"], fit["c"]]), np.arange(2))["bulk"].min() > 4000

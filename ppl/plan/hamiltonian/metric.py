@@ -37,6 +37,9 @@ class DenseMetric:
     def variances(self) -> np.ndarray:
         return np.square(self.factor).sum(axis=1)
 
+    def stretched(self, factors: np.ndarray) -> DenseMetric:
+        return DenseMetric(factors[:, None] * self.factor)
+
     def refit(
         self, draws: np.ndarray, slopes: np.ndarray, most_rank: int
     ) -> tuple[DenseMetric, np.ndarray]:
@@ -86,6 +89,9 @@ class LowRankMetric:
 
     def variances(self) -> np.ndarray:
         return self.scale**2 * (1.0 + (self.stretches**2 - 1.0) @ self.directions**2)
+
+    def stretched(self, factors: np.ndarray) -> LowRankMetric:
+        return LowRankMetric(factors * self.scale, self.directions, self.stretches)
 
     def refit(
         self, draws: np.ndarray, slopes: np.ndarray, most_rank: int

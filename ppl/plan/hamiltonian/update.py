@@ -90,6 +90,12 @@ class HamiltonianUpdate:
         """The metric's standard deviation of each coordinate that has one."""
         return np.sqrt(self._memory.metric(v).variances())
 
+    def stretch(self, v: np.ndarray, factors: np.ndarray) -> None:
+        """Follow a change of variables that has multiplied the coordinates by these factors."""
+        memory = self._memory
+        memory.set_metric(v, memory.metric(v).stretched(factors[: memory.adapted]))
+        self.forget(v)
+
     def work(self, v: np.ndarray) -> float:
         state = self._memory.state(v)
         return float(state[slot.WORK] + state[slot.SLICINGS] * self._slicing_work)

@@ -39,6 +39,8 @@ from ppl.plan.update import StandsAside, Update
 METHOD = "NUTS with a Gaussian field"
 LEAST_EFFECTS = 5  # cells of a variable
 MOST_CELLS, MOST_WORK = 50_000, 300_000
+#: A parabola takes about 100 bytes in each chain. One for each cell is enough if it has many rows.
+MOST_RICH_ROWS, RICH_ROWS = 400_000, 30
 PASSES = 5  # of Gibbs sampling, that a factorisation may cost
 TIED_PASSES = 40  # or if one prior ties many cells, which slows every other update
 PAIRS_A_ROW = 150  # of cells in a curve, whose products every placing of the points adds up
@@ -66,6 +68,8 @@ class Field:
         density = FieldDensity(target, cells)
         if density.term_count > MOST_TERMS:
             raise StandsAside(f"its densities read its cells over {MOST_TERMS:,} times")
+        if density.row_count > max(MOST_RICH_ROWS, RICH_ROWS * len(cells)):
+            raise StandsAside("its cells have so much data that non-centring does as well")
         if density.fitting_work > MOST_WORK + PAIRS_A_ROW * density.row_count:
             raise StandsAside("too many of its cells meet in each row")
         passes = TIED_PASSES if any(len(x) == 1 and not x.is_scalar for x in latents) else PASSES

@@ -149,9 +149,11 @@ class GradientUpdate(Update):
             self.tuner.close_window(v, rng)
             self.sampler.forget(v)
         self.sampler.close_window(v, rng, last)
-        for one in self.maps:
-            one.close_window(v, last)
-            self.sampler.forget(v)
+        if self.maps:
+            factors = np.ones(len(v))
+            for one in self.maps:
+                factors[one.transform.coordinates] = one.close_window(v, last)
+            self.sampler.stretch(v, factors[self.sampler.density.cells])
 
     def confer(self, memories: list[np.ndarray]) -> None:
         self.sampler.confer(memories)
@@ -179,8 +181,10 @@ class Block:
     alone: bool  # no other update shares a factor with them
 
     def coordinates(self, target: Target) -> tuple[list[Transform], list[NonCentring]]:
-        maps = [NonCentring(target, latent) for latent in self.effects]
-        plain = [transform(target, latent) for latent in self.latents if latent not in self.effects]
+        others = [latent for latent in self.latents if latent not in self.effects]
+        largest = max(self.effects, key=len, default=None)
+        maps = [NonCentring(target, x, others if x is largest else ()) for x in self.effects]
+        plain = [transform(target, latent) for latent in others]
         return [*plain, *(one.transform for one in maps)], maps
 
     def details(self) -> list[str]:

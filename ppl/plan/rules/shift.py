@@ -29,22 +29,37 @@ from ppl.plan.target import Latent, Target
 from ppl.plan.update import StandsAside, Update
 
 LEAST_EFFECTS, MOST_SHIFTS = 3, 12  # of each plate
-MOST_PLATES = 8
+MOST_PLATES, MANY_CHILDREN = 8, 5000
 
 
 def shift_updates(target: Target, latents: Sequence[Latent]) -> Iterator[Update]:
-    plain = [latent for latent in latents if latent.is_scalar and latent.is_unconstrained]
-    largest = sorted((latent for latent in plain if len(latent) >= LEAST_EFFECTS), key=len)[
-        -MOST_PLATES:
-    ]
-    for effects in largest:
-        is_read = target.memory.mask(
-            target.dependence.inputs.take(_children(target, effects)).items
-        )
-        for latent in (latent for latent in plain if len(latent) < min(len(effects), MOST_SHIFTS)):
-            for k in np.flatnonzero(is_read[latent.cells.items]):
-                with suppress(StandsAside):
-                    yield _shift(target, latent.take(np.array([k])), effects)
+    plates = sorted((x for x in latents if _is_plain(x) and len(x) >= LEAST_EFFECTS), key=len)
+    for effects in plates[-MOST_PLATES:]:
+        for mean, slopes in ridges(target, latents, effects):
+            with suppress(StandsAside):
+                yield _shift(target, mean, effects, slopes)
+
+
+def ridges(
+    target: Target, latents: Sequence[Latent], effects: Latent
+) -> Iterator[tuple[Latent, np.ndarray]]:
+    """Each node of a small plate that the effects can make up for, with how far they then move
+    while it moves by 1."""
+    cells, children = effects.cells.items, _children(target, effects)
+    is_read = target.memory.mask(target.dependence.inputs.take(children).items)
+    for latent in (x for x in latents if _is_plain(x) and len(x) < min(len(effects), MOST_SHIFTS)):
+        for k in np.flatnonzero(is_read[latent.cells.items]):
+            cell = int(latent.cells.items[k])
+            with suppress(StandsAside):
+                if len(children) > MANY_CHILDREN:  # a few of them rule out most covariates
+                    few = _children(target, effects.take(np.arange(LEAST_EFFECTS)))
+                    _slopes(target, cell, cells, few)
+                if (slopes := _slopes(target, cell, cells, children)).any():
+                    yield latent.take(np.array([k])), slopes
+
+
+def _is_plain(latent: Latent) -> bool:
+    return latent.is_scalar and latent.is_unconstrained
 
 
 def _children(target: Target, latent: Latent) -> np.ndarray:
@@ -67,15 +82,11 @@ def _affine_parts(factor: Factor, moving: np.ndarray) -> Iterator[Affine]:
                 pending += node.args
 
 
-def _direction(
-    target: Target, mean: int, effects: np.ndarray, children: Sequence[Factor]
-) -> np.ndarray:
-    """For each cell, how far it moves while the mean moves by 1."""
+def _slopes(target: Target, mean: int, effects: np.ndarray, children: np.ndarray) -> np.ndarray:
     direction = np.zeros(len(target.memory.values))
     direction[mean], is_effect = 1.0, target.memory.mask(effects)
-    parts = [
-        part for factor in children for part in _affine_parts(factor, is_effect | (direction != 0))
-    ]
+    moving = is_effect | (direction != 0)
+    parts = [part for one in target.factors_at(children) for part in _affine_parts(one, moving)]
     for part in parts:
         of_mean = np.sum(part.coefficients * (part.cells == mean), axis=1)
         rows, terms = np.nonzero(is_effect[part.cells] & (part.coefficients != 0))
@@ -84,19 +95,16 @@ def _direction(
         moves = part.coefficients * direction[part.cells]
         if not (np.abs(moves.sum(axis=1)) <= 1e-13 * np.abs(moves).sum(axis=1)).all():
             raise StandsAside
-    if not direction[effects].any():
-        raise StandsAside
-    return direction
+    return direction[effects]
 
 
-def _shift(target: Target, mean: Latent, effects: Latent) -> Update:
+def _shift(target: Target, mean: Latent, effects: Latent, slopes: np.ndarray) -> Update:
     cells, children = (
         np.concatenate([mean.cells.items, effects.cells.items]),
         _children(target, effects),
     )
     if target.refresh(cells):
         raise StandsAside
-    direction = _direction(target, int(cells[0]), cells[1:], target.factors_at(children))
     priors = replace(
         target, factors=target.factors_at(difference(target.factors_below(cells), children))
     )
@@ -105,7 +113,7 @@ def _shift(target: Target, mean: Latent, effects: Latent) -> Update:
         raise StandsAside
     record = Sites(priors, effects, (LINEAR, SQUARE), Ragged.singles(cells))
     passes = statistics.passes(record)
-    draw = record.routine(draw_shift, None, 0, direction[cells])
+    draw = record.routine(draw_shift, None, 0, np.append(1.0, slopes))
     runs = [*passes, (Counted(1.0, draw.code, *draw.args), 0, len(cells))]
     reason = f"their children see only a sum of {mean.name} and {effects.name}"
     return Update(cells, f"{mean.name}, {effects.name}", "a joint shift", reason, runs)
