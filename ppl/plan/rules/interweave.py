@@ -31,41 +31,41 @@ from ppl.plan.update import Findings, Update
 LEAST_EFFECTS = 3  # for each cell of the parameter
 LEAST_RESOLUTION = 1e-11
 SLOW = 2.5  # the parameter's variance, in squared jumps of the rest of the sweep
+#: The ledger. The work is that which was done before the present window.
+HAS_BEGUN, OWN_WORK, OTHERS_WORK = range(3)
 
 
 @dataclass(eq=False, kw_only=True)
 class Interweaving(Update):
     state: int
+    rows: np.ndarray  # the addresses of the trial's rows
+    ledger: np.ndarray
     step_work: float
     others: Sequence[Update]
 
-    def _rows(self, v: np.ndarray) -> np.ndarray:
-        return v[self.state + trial.ROWS :][: 5 * len(self.cells) + 3]
-
     def open_window(self, v: np.ndarray, rng: np.random.Generator, sweeps: int) -> None:
         super().open_window(v, rng, sweeps)
-        rows, done = self._rows(v), self.extra_work(v)
         # Not in the first window: towing effects that the data have not yet placed shrinks them.
-        has_begun, rows[:] = rows[-3], 0.0
-        v[self.state : self.state + trial.ROWS] = has_begun, 1.0, 0.0
-        rows[-3] = 1.0
-        rows[-2:] = done, sum(other.extra_work(v) for other in self.others)
+        is_kept = v[self.ledger[HAS_BEGUN]]
+        v[self.ledger] = 1.0, self.extra_work(v), self._others_work(v)
+        v[self.state : self.state + trial.ROWS], v[self.rows] = (is_kept, 1.0, 0.0), 0.0
 
     def close_window(self, v: np.ndarray, rng: np.random.Generator, last: bool) -> None:
         super().close_window(v, rng, last)
-        sweeps, rows = v[self.state + trial.SWEEPS], self._rows(v)
+        sweeps = v[self.state + trial.SWEEPS]
         v[self.state + trial.MEASURING], v[self.state + trial.KEPT] = 0.0, 1.0
         if last and sweeps >= TUNING_SWEEPS / 3:
-            _, mean, square, own, other = rows[:-3].reshape(5, -1) / sweeps
-            rest = (
-                sum(u.sweep_work + u.extra_work(v) / sweeps for u in self.others)
-                - rows[-1] / sweeps
-            )
+            _, mean, square, own, other = v[self.rows] / sweeps
+            rest = sum(update.sweep_work for update in self.others)
+            rest += (self._others_work(v) - v[self.ledger[OTHERS_WORK]]) / sweeps
             pays = (square - mean**2 > SLOW * other) & (own * rest > 0.25 * other * self.step_work)
             v[self.state + trial.KEPT] = pays.any()
 
     def extra_work(self, v: np.ndarray) -> float:
-        return float(self._rows(v)[-2] + v[self.state + trial.SWEEPS] * self.step_work)
+        return float(v[self.ledger[OWN_WORK]] + v[self.state + trial.SWEEPS] * self.step_work)
+
+    def _others_work(self, v: np.ndarray) -> float:
+        return sum(update.extra_work(v) for update in self.others)
 
     def review(self, memories: list[np.ndarray], may_retune: bool) -> Findings:
         return Findings()
@@ -111,7 +111,8 @@ def interweaving(
         sites.slice_sites, Blankets.of(inner, parameter.cells), SLICE_EVALUATIONS
     )
     step = [*in_order(target, inverse), (slicing, 0, record.count)]
-    state = memory.reserve(trial.ROWS + 5 * len(cells) + 3)
+    rows = np.arange(5 * len(cells)).reshape(5, -1)
+    state = memory.reserve(trial.ROWS + rows.size)
     gate = Counted(
         0, trial.on_trial, Schedule(step), cells, parameter.lower, parameter.upper, state
     )
@@ -125,6 +126,8 @@ def interweaving(
         counters=[record.counters],
         least_warmup=TUNING_SWEEPS,
         state=state,
+        rows=state + trial.ROWS + rows,
+        ledger=memory.reserve(3) + np.arange(3),
         step_work=work_of(step),
         others=others,
     )
