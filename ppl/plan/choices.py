@@ -5,30 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ppl.errors import OptionError, did_you_mean
+from ppl.plan.rulebook import RULES
 
-#: The rules of `gibbs`, then those that only the other samplers add.
-GIBBS_RULES = ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate")
-REDUCTIONS = ("forced", "sum-out", "quadrature", "merge", "gaussian-groups")
-RULES = (
-    *GIBBS_RULES,
-    *REDUCTIONS,
-    "nuts",
-    "eis",
-    "field",
-    "noncentre",
-    "interweave",
-    "collapse",
-    "eliminate",
-    "select",
-    "walk",
-    "trade",
-    "shift",
-    "sums",
-)
-
+#: What these leave is for NUTS, and may have no effects for EIS to map.
+_BEFORE_NUTS = ("sum-out", "quadrature", "gaussian-groups", "field")
 _RULES_OF = {
     "auto": RULES,
-    "gibbs": GIBBS_RULES,
+    "gibbs": ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate"),
     "metropolis": ("forward", "censored", "enumerate"),
     "floor": (),
     "nuts": tuple(rule for rule in RULES if rule not in ("eis", "field", "composition", "select")),
@@ -68,6 +51,8 @@ class Choices:
             )
 
     def allows(self, rule: str) -> bool:
+        if rule in _BEFORE_NUTS and (self.insists_on_eis or not self.allows("nuts")):
+            return False
         return rule in _RULES_OF[self.sampler] and rule not in self.without
 
     @property

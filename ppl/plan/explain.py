@@ -14,7 +14,7 @@ def explain(plan: Plan) -> str:
         lines += [f"    {detail}" for detail in update.details]
         stopped = {
             rule: obstacle
-            for latent, obstacles in plan.obstacles.items()
+            for latent, obstacles in plan.target.obstacles.items()
             if not update.exact and latent.cells.items[0] in update.cells
             for rule, obstacle in obstacles.items()
         }

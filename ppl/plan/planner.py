@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -15,32 +15,19 @@ from ppl.graph import Graph
 from ppl.plan import cuts
 from ppl.plan.choices import Choices
 from ppl.plan.floor import floor_update
-from ppl.plan.reductions import reduced_target
+from ppl.plan.rulebook import EXACT_CLAIMS, LAST_CLAIMS, REDUCTIONS, Claim
 from ppl.plan.rules.collapse import collapsed_update
 from ppl.plan.rules.composition import compose
-from ppl.plan.rules.conjugate import conjugate_update, statistics_update
-from ppl.plan.rules.conjugate_arrays import array_update
 from ppl.plan.rules.eliminate import joint_update, tied_plates
-from ppl.plan.rules.enumerate import enumerate_update
-from ppl.plan.rules.gaussian_block import node_update, regression_updates
+from ppl.plan.rules.forward import target_of
+from ppl.plan.rules.gaussian_block import regression_updates
 from ppl.plan.rules.interweave import interweaving, scales
 from ppl.plan.rules.select import selection_update
 from ppl.plan.rules.shift import shift_updates
 from ppl.plan.rules.trade import trade_updates
-from ppl.plan.rules.walk import walk_update
 from ppl.plan.smooth import claim_smooth
 from ppl.plan.target import Latent, Target
 from ppl.plan.update import StandsAside, Update
-
-Claim = Callable[[Target, Latent], Update]
-
-#: Rules that draw a plate from its conditional, in the order in which they are tried.
-EXACT_CLAIMS: list[tuple[str, Claim]] = [
-    ("conjugate", conjugate_update),
-    ("conjugate", array_update),
-    ("gaussian-block", node_update),
-    ("enumerate", enumerate_update),
-]
 
 
 @dataclass
@@ -50,15 +37,9 @@ class Plan:
     updates: list[Update] = field(default_factory=list)
     sweep: list[Run] = field(default_factory=list)
     exact: bool = False  # each sweep is an independent draw
-    #: For a plate of nodes, the rules that nearly applied, and what stopped each.
-    obstacles: dict[Latent, dict[str, str]] = field(default_factory=dict)
-
     moved_by_gradient: list[Latent] = field(default_factory=list)
     mapped: list[Latent] = field(default_factory=list)  # by an importance density
     sealed: list[Latent] = field(default_factory=list)  # one update has them and all they touch
-
-    def note(self, latent: Latent, rule: str, obstacle: str) -> None:
-        self.obstacles.setdefault(latent, {}).setdefault(rule, obstacle)
 
     def log_density(self) -> list[Run]:
         """Of the state after a sweep, up to a constant."""
@@ -71,11 +52,8 @@ class Plan:
     def offer(self, rule: str, claim: Claim) -> None:
         """Let a rule claim what it can of each plate."""
         for latent in self.unclaimed() if self.choices.allows(rule) else ():
-            try:
+            with self.target.trying(rule, latent):
                 self.updates.append(claim(self.target, latent))
-            except StandsAside as obstacle:
-                if obstacle.args:
-                    self.note(latent, rule, str(obstacle))
 
     def offer_sets(
         self,
@@ -85,17 +63,22 @@ class Plan:
     ) -> None:
         """Let a rule claim the sets of plates that it finds."""
         for latents in find(self.target, self.unclaimed()) if self.choices.allows(rule) else ():
-            try:
+            with self.target.trying(rule, *latents):
                 self.updates.append(claim(self.target, latents))
-            except StandsAside as obstacle:
-                for latent in latents if obstacle.args else ():
-                    self.note(latent, rule, str(obstacle))
+
+
+def reduced_target(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS) -> Target:
+    target = replace(target_of(graph, choices.allows("forward")), wanted=wanted)
+    for rule, reduce in REDUCTIONS:
+        if choices.allows(rule):
+            target = reduce(target)
+    return target
 
 
 def make_plan(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS) -> Plan:
     """`wanted` are the cells that are recorded at every draw."""
     target = reduced_target(graph, choices, wanted)
-    plan = Plan(target, choices, obstacles=dict(target.obstacles))
+    plan = Plan(target, choices)
     plan.offer("select", selection_update)
     plan.offer_sets("eliminate", tied_plates, joint_update)
     if choices.allows("gaussian-block"):
@@ -108,8 +91,8 @@ def make_plan(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS) -> P
     if not plan.exact and (choices.allows("nuts") or choices.allows("eis")):
         claim_smooth(plan)
     plan.offer("collapse", partial(collapsed_update, updates=plan.updates))
-    plan.offer("conjugate", statistics_update)
-    plan.offer("walk", walk_update)
+    for rule, claim in LAST_CLAIMS:
+        plan.offer(rule, claim)
     metropolis = choices.sampler == "metropolis"
     plan.updates += [floor_update(target, latent, metropolis) for latent in plan.unclaimed()]
     # Children go first, so that the data draw the effects in before their spread is fitted.

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl.errors import OptionError
 from ppl.expr.nodes import Pick
-from ppl.expr.ragged import Ragged, join, split_by
+from ppl.expr.ragged import Ragged, join
 from ppl.expr.sets import difference, intersection
 from ppl.expr.walk import nodes, touches
+from ppl.plan.components import components
 from ppl.plan.gradient import rough_cells
 from ppl.plan.rules.eis import eis_update
-from ppl.plan.rules.field import MOST_FOLLOWED, Field, field_update, find_field
+from ppl.plan.rules.field import MOST_FOLLOWED, field_update, find_field
 from ppl.plan.rules.interweave import scales
 from ppl.plan.rules.nuts import Block, nuts_update
 from ppl.plan.series import Series, candidate_series, is_normal_like
 from ppl.plan.statistics import Statistics
 from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.transforms import children_of
-from ppl.plan.update import StandsAside
 
 if TYPE_CHECKING:
     from ppl.plan.planner import Plan
@@ -32,27 +32,6 @@ LEAST_CONJUGATE = 100  # cells; on fewer, Gibbs has finished before a field coul
 LEAST_ROWS = 30  # in the blanket of a lone scalar
 MOST_PAIRS = 10_000_000
 FEW_CELLS = 40  # a conjugate plate of no more joins a gradient block; a larger one keeps its draws
-
-
-def components(target: Target, among: Sequence[Latent] | None = None) -> Iterator[list[Latent]]:
-    """The plates of nodes, by default all of them, in sets that share no factor."""
-    latents = target.latents if among is None else among
-    leader = list(range(len(latents)))
-    owner = np.full(target.dependence.size, -1)
-
-    def find(k: int) -> int:
-        while leader[k] != k:
-            leader[k] = leader[leader[k]]
-            k = leader[k]
-        return k
-
-    for k, latent in enumerate(latents):
-        below = target.factors_below(latent.cells.items)
-        for other in set(owner[below].tolist()) - {-1}:
-            leader[find(other)] = find(k)
-        owner[below] = k
-    for _, members in split_by(np.array([find(k) for k in range(len(leader))], np.int64)):
-        yield [latents[k] for k in members]
 
 
 def claim_smooth(plan: Plan) -> None:
@@ -72,10 +51,10 @@ def claim_smooth(plan: Plan) -> None:
         continuous = [rest for latent in members if len(rest := latent.without(is_held))]
         smooth = [latent for latent in continuous if not rough[latent.cells.items].any()]
         for latent in set(continuous) - set(smooth):
-            plan.note(latent, "nuts", "the log density jumps in it")
+            target.note(latent, "nuts", "the log density jumps in it")
         _claim_component(plan, members, smooth)
     if choices.insists_on_eis and not plan.mapped:
-        reasons = (obstacles["eis"] for obstacles in plan.obstacles.values() if "eis" in obstacles)
+        reasons = (found["eis"] for found in target.obstacles.values() if "eis" in found)
         why = (
             "; ".join(dict.fromkeys(reasons))
             or "it has no plate of smooth, unbounded latent normals"
@@ -105,9 +84,10 @@ def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Lat
     is_uncut = not any(plate.cut for plate in target.stored)
     alone = len(cells_of(block)) == len(cells_of(members)) and is_uncut
     pays = bool(block) and (bool(series) or is_asked or _gradient_pays(target, block, alone))
-    may_be_field = is_uncut and is_all_smooth and not (series and series.is_serial)
+    is_serial = bool(series and series.is_serial)
+    may_be_field = choices.allows("field") and is_uncut and is_all_smooth and not is_serial
     is_worth_tuning = pays or len(cells_of(smooth)) >= LEAST_CONJUGATE
-    if may_be_field and is_worth_tuning and (field := _field(plan, smooth)):
+    if may_be_field and is_worth_tuning and (field := find_field(target, smooth)):
         plan.updates.append(field_update(target, field, _take(plan, smooth, field.latents, True)))
     elif series:
         plan.updates.append(eis_update(target, series, _take(plan, block, mapped, alone), choices))
@@ -119,12 +99,6 @@ def _claimed_apart(latent: Latent, claimed: np.ndarray) -> list[Latent]:
     parts = [latent.without(claimed), latent.without(~claimed)]
     is_split = len(latent.cells.items) <= FEW_CELLS and latent.is_scalar and all(parts)
     return parts if is_split else [latent]
-
-
-def _field(plan: Plan, smooth: Sequence[Latent]) -> Field | None:
-    choices = plan.choices
-    is_allowed = choices.allows("field") and choices.allows("nuts") and not choices.insists_on_eis
-    return find_field(plan.target, smooth, plan.note) if is_allowed else None
 
 
 def _take(plan: Plan, block: Sequence[Latent], mapped: Sequence[Latent], alone: bool) -> Block:
@@ -170,12 +144,10 @@ def _best_series(plan: Plan, wanting: Sequence[Latent], smooth: Sequence[Latent]
     """The largest variable that qualifies."""
     for latents in candidate_series(smooth) if plan.choices.allows("eis") else ():
         if any(latent in wanting for latent in latents):
-            try:
+            with plan.target.trying("eis", latents[0]):
                 series = Series(plan.target, latents)
                 if plan.choices.insists_on_eis or _is_worth_mapping(series, smooth):
                     return series
-            except StandsAside as obstacle:
-                plan.note(latents[0], "eis", str(obstacle))
     return None
 
 

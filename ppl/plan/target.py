@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,13 +12,14 @@ import numpy as np
 from ppl.codegen import Code, Run
 from ppl.codegen.lean import without_constants
 from ppl.expr.nodes import STATE
-from ppl.expr.ragged import Ragged, join
+from ppl.expr.ragged import NO_ROWS, Ragged, join
 from ppl.graph import Graph
 from ppl.graph.dependence import Dependence
 from ppl.graph.memory import Memory
 from ppl.graph.nodes import Nodes
 from ppl.graph.plates import Definition, Factor
 from ppl.graph.resolve import cells_read
+from ppl.plan.update import StandsAside
 
 Range = tuple[Definition, int, int]  # rows of a plate
 
@@ -140,10 +142,11 @@ class Target:
     removed: list[Removed] = field(default_factory=list)
     #: Plates that take precedence over the graph's definitions, or fill cells that it does not.
     own: list[Definition] = field(default_factory=list)
-    #: For a plate of nodes, the rules that nearly removed it, and what stopped each.
+    #: For a plate of nodes, the rules that nearly applied, and what stopped each.
     obstacles: dict[Latent, dict[str, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # for `explain`, on rewrites that remove no node
     checks: list[Check] = field(default_factory=list)
+    wanted: np.ndarray = field(default_factory=lambda: NO_ROWS)  # cells recorded at every draw
 
     @staticmethod
     def of(graph: Graph, in_chain: dict[Nodes, np.ndarray]) -> Target:
@@ -163,6 +166,18 @@ class Target:
     @property
     def memory(self) -> Memory:
         return self.graph.memory
+
+    def note(self, latent: Latent, rule: str, obstacle: str) -> None:
+        self.obstacles.setdefault(latent, {}).setdefault(rule, obstacle)
+
+    @contextmanager
+    def trying(self, rule: str, *latents: Latent) -> Iterator[None]:
+        """Leave the block if the rule stands aside, and note any reason that it gives."""
+        try:
+            yield
+        except StandsAside as obstacle:
+            for latent in latents if obstacle.args else ():
+                self.note(latent, rule, str(obstacle))
 
     @cached_property
     def live_factors(self) -> list[Factor]:

@@ -15,12 +15,11 @@ from ppl.expr.sets import difference
 from ppl.expr.walk import rows_reading
 from ppl.graph import Graph
 from ppl.jit import Schedule
-from ppl.plan import Choices
+from ppl.plan import Choices, reduced_target
+from ppl.plan.coordinates import density_of
 from ppl.plan.hamiltonian import Unconstrained, find_mode
 from ppl.plan.importance import Importance
-from ppl.plan.reductions import reduced_target
 from ppl.plan.rules.eis import Weights
-from ppl.plan.rules.nuts import density_of
 from ppl.plan.series import Series, candidate_series
 from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.transforms import in_order, transform

@@ -10,9 +10,8 @@ from ppl.errors import Source
 from ppl.graph import bind
 from ppl.graph.nodes import Nodes
 from ppl.jit import Schedule
-from ppl.plan import Choices
+from ppl.plan import Choices, reduced_target
 from ppl.plan.ancestral import ancestral_runs
-from ppl.plan.reductions import reduced_target
 from ppl.plan.target import cells_of
 from ppl.syntax import parse
 

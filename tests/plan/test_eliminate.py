@@ -27,7 +27,7 @@ def test_a_lattice_is_too_wide_and_says_so():
         for (i in 13:144) { y[i] ~ dnorm(z[i] + z[i - 1] + z[i - 12], 1) }"""
     plan = plan_of(text, {"y": np.zeros(144)})
     assert JOINT not in [update.method for update in plan.updates]
-    assert any("joint values" in found["eliminate"] for found in plan.obstacles.values())
+    assert any("joint values" in found["eliminate"] for found in plan.target.obstacles.values())
 
 
 def test_a_truncated_label_is_drawn_forward():

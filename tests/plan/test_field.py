@@ -123,7 +123,7 @@ def test_the_posterior_is_that_of_the_floor(body):
 def test_a_density_of_two_predictors_stops_it(likelihood):
     plan = plan_of(SCALES + A + ROWS(likelihood), DATA)
     assert not any("field" in update.method for update in plan.updates)
-    assert any("one sum" in found.get("field", "") for found in plan.obstacles.values())
+    assert any("one sum" in found.get("field", "") for found in plan.target.obstacles.values())
 
 
 def test_of_two_variables_that_multiply_only_the_larger_is_mapped():
@@ -195,7 +195,7 @@ def test_a_field_has_every_variable_but_one_that_cannot_join(odd):
         for k, mean in enumerate(means)
     )
     data = DATA | {f"y{k}": DATA["y"] for k in range(7)}
-    plan, notes = plan_of(body, data, "floor"), []
-    field = find_field(plan.target, plan.target.latents, lambda x, *_: notes.append(x.name))
+    target = plan_of(body, data, "floor").target
+    field = find_field(target, target.latents)
     assert {latent.name for latent in field.latents} == {f"u{k}" for k in range(7) if k != odd}
-    assert notes == [f"u{odd}"]
+    assert [latent.name for latent in target.obstacles] == [f"u{odd}"]

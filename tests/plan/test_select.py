@@ -115,4 +115,4 @@ NEAR_MISSES = {
 def test_a_near_miss_says_why(obstacle):
     plan = plan_of(NEAR_MISSES[obstacle], DATA)
     assert not any("integrated out" in update.method for update in plan.updates)
-    assert any(obstacle in found.get("select", "") for found in plan.obstacles.values())
+    assert any(obstacle in found.get("select", "") for found in plan.target.obstacles.values())

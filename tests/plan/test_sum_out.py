@@ -7,10 +7,10 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import ppl
+from ppl.plan.coordinates import density_of
 from ppl.plan.discrete import order, sums
 from ppl.plan.hamiltonian import Unconstrained
 from ppl.plan.rules import sum_out
-from ppl.plan.rules.nuts import density_of
 from ppl.plan.transforms import transform
 
 NA = np.nan

@@ -36,7 +36,7 @@ def test_counts_are_traded_where_the_data_fix_their_sum():
 def test_a_label_of_many_values_is_enumerated():
     plan = plan_of(SERIES.replace("n[t - 1] / 2", "step(n[t - 1] - 9)"), COUNTS)
     assert {update.nodes: update.method for update in plan.updates}["n[1]"] == "enumeration"
-    assert any("labels" in found.get("walk", "") for found in plan.obstacles.values())
+    assert any("labels" in found.get("walk", "") for found in plan.target.obstacles.values())
 
 
 def test_skipping_the_rows_of_absent_animals_keeps_the_posterior():

@@ -16,8 +16,7 @@ from ppl.expr.ragged import join
 from ppl.graph import bind
 from ppl.jit import Schedule
 from ppl.kernels import sites
-from ppl.plan import Choices, make_plan
-from ppl.plan.choices import RULES
+from ppl.plan import RULES, Choices, make_plan
 from ppl.plan.gradient import gradient_runs, rough_cells
 from ppl.plan.target import cells_of
 from ppl.syntax import parse

@@ -9,8 +9,7 @@ from trust import agreement
 from trust.reference import Reference
 
 from ppl import Model
-from ppl.plan import Choices
-from ppl.plan.choices import RULES
+from ppl.plan import RULES, Choices
 
 FIXED = {"Q": [[2, 0.5], [0.5, 1]], "a": [1, 2, 1.5], "x": [-1, 0.2, 0.7, 1], "g": [1, 1, 2, 3]}
 EACH = "for (i in 1:4) {{ {} }}".format

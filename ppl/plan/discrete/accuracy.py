@@ -17,9 +17,9 @@ import numpy as np
 from ppl.expr.nodes import Cell
 from ppl.jit import Schedule
 from ppl.plan.ancestral import ancestral_runs
+from ppl.plan.coordinates import density_of
 from ppl.plan.hamiltonian import Unconstrained
 from ppl.plan.hamiltonian.mode import find_bulk, laplace_factor
-from ppl.plan.rules.nuts import density_of
 from ppl.plan.target import Check, Latent, Target, cells_of
 from ppl.plan.transforms import transform
 from ppl.plan.update import StandsAside

@@ -19,8 +19,9 @@ from ppl.expr.sets import difference
 from ppl.expr.simplify import loop, op, total
 from ppl.graph.plates import Definition, Factor, Stored
 from ppl.plan.choices import Choices
+from ppl.plan.coordinates import density_of
 from ppl.plan.importance import Importance
-from ppl.plan.rules.nuts import Block, GradientUpdate, density_of
+from ppl.plan.rules.nuts import Block, GradientUpdate
 from ppl.plan.series import Series
 from ppl.plan.target import Target, cells_of
 from ppl.plan.transforms import Transform, in_order, sum_of

@@ -13,10 +13,10 @@ import numpy as np
 
 from ppl.expr.ragged import Ragged
 from ppl.graph.dependence import Dependence
+from ppl.plan.components import components
 from ppl.plan.discrete.order import Elimination
 from ppl.plan.discrete.sums import Forest
 from ppl.plan.discrete.tables import Tables, is_finite
-from ppl.plan.smooth import components
 from ppl.plan.target import Latent, Target, cells_of, ranges_of
 from ppl.plan.update import StandsAside, Update
 

@@ -14,7 +14,7 @@ and the sampler uses the model's own density, so a poor stand-in costs only spee
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -23,13 +23,14 @@ import numpy as np
 
 from ppl.expr.ragged import join
 from ppl.expr.sets import difference
+from ppl.plan.coordinates import MOST_PROPOSED, density_of
 from ppl.plan.field.cholesky import Whitening
 from ppl.plan.field.density import FieldDensity
 from ppl.plan.field.forms import MOST_TERMS
 from ppl.plan.field.ordering import Ordering, order_by_degree
 from ppl.plan.field.parabolas import Parabolas
 from ppl.plan.field.precision import Precision
-from ppl.plan.rules.nuts import MOST_PROPOSED, Block, GradientUpdate, density_of
+from ppl.plan.rules.nuts import Block, GradientUpdate
 from ppl.plan.series import is_normal
 from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.transforms import in_order, require_free_parameters
@@ -77,9 +78,7 @@ class Field:
         return Field([*latents], density, order_by_degree(len(cells), density.edges(), most_work))
 
 
-def find_field(
-    target: Target, latents: Sequence[Latent], note: Callable[[Latent, str, str], None]
-) -> Field | None:
+def find_field(target: Target, latents: Sequence[Latent]) -> Field | None:
     """The largest normal variables that make a field together, leaving at least one parameter."""
     normal: dict[str, list[Latent]] = {}
     for latent in (x for x in latents if is_normal(x) or _has_free_sum(x)):
@@ -90,25 +89,21 @@ def find_field(
             effects.append(plates)
         else:
             small += plates
-    field = _gathered(target, effects, note) if effects else None
+    field = _gathered(target, effects) if effects else None
     if field is None:
         return None
     field = _with_fixed_effects(target, field, small, latents)
-    try:
+    with target.trying("field", field.latents[0]):
         field.density.check_size()
         if field.density.follows_parameters and _left(latents, field) > MOST_FOLLOWED:
             raise StandsAside(f"over {MOST_FOLLOWED} other unknowns shape its likelihood")
         if _left(latents, field) > MOST_PROPOSED:
             raise StandsAside(f"over {MOST_PROPOSED} other unknowns would be left")
-    except StandsAside as obstacle:
-        note(field.latents[0], "field", str(obstacle))
-        return None
-    return field if _left(latents, field) else None
+        return field if _left(latents, field) else None
+    return None
 
 
-def _gathered(
-    target: Target, variables: list[list[Latent]], note: Callable[[Latent, str, str], None]
-) -> Field | None:
+def _gathered(target: Target, variables: list[list[Latent]]) -> Field | None:
     """Each trial reads the whole density, so the variables join all at once, or else by halves."""
     field, pending, refused = None, [variables], dict[tuple[Latent, ...], str]()
     while pending:
@@ -123,7 +118,7 @@ def _gathered(
         if half := len(some) // 2:
             pending += [some[half:], some[:half]]
         else:
-            note(some[0][0], "field", refused[members])
+            target.note(some[0][0], "field", refused[members])
     return field
 
 

@@ -24,8 +24,8 @@ from ppl.expr.sets import difference
 from ppl.expr.simplify import op, total
 from ppl.expr.walk import nodes, remap, substitute, taker, touches
 from ppl.graph.plates import Definition, Factor, Stored
+from ppl.plan.degree import require_quadratic
 from ppl.plan.gradient import rough_cells
-from ppl.plan.rules.gaussian_block import require_quadratic
 from ppl.plan.target import Latent, Removed, Target, cells_of
 from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside

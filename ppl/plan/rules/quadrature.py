@@ -27,7 +27,7 @@ from ppl.plan.discrete.order import Elimination
 from ppl.plan.discrete.rows import rows_other_than, store, without_idle_plates
 from ppl.plan.discrete.sums import Forest
 from ppl.plan.discrete.tables import Tables, Terms
-from ppl.plan.rules.sum_out import neighbours, stopped
+from ppl.plan.rules.sum_out import neighbours
 from ppl.plan.series import is_normal_like
 from ppl.plan.target import Latent, Removed, Target
 from ppl.plan.transforms import sum_of
@@ -41,14 +41,12 @@ BINS, REACH = 512, 8.0  # of the histogram that effects are drawn back from, in 
 UNSHARED = "few of its cells have the same data, so a map is quicker"
 
 
-def integrate_effects(target: Target, wanted: np.ndarray) -> Target:
+def integrate_effects(target: Target) -> Target:
     latent = max(target.latents, key=len, default=None)
-    if latent is None or len(latent) < LEAST_EFFECTS or not _is_dnorm(latent):
-        return target
-    try:
-        return _integrated(target, latent, wanted)
-    except StandsAside as obstacle:
-        return stopped(target, [latent], "quadrature", obstacle)
+    if latent and len(latent) >= LEAST_EFFECTS and _is_dnorm(latent):
+        with target.trying("quadrature", latent):
+            return _integrated(target, latent)
+    return target
 
 
 def _is_dnorm(latent: Latent) -> bool:
@@ -57,7 +55,7 @@ def _is_dnorm(latent: Latent) -> bool:
     return distribution.name == "dnorm" and is_standard(distribution) and is_normal_like(latent)
 
 
-def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
+def _integrated(target: Target, latent: Latent) -> Target:
     cells, memory = latent.cells.items, target.memory
     if target.own or not can_be_checked(target, [latent]):
         raise StandsAside
@@ -70,7 +68,7 @@ def _integrated(target: Target, latent: Latent, wanted: np.ndarray) -> Target:
     if _least_kinds(target, below) * LEAST_SHARING > len(latent):
         raise StandsAside(UNSHARED)
     neighbours(target, cells)
-    if _is_needed(target, wanted, cells):
+    if _is_needed(target, cells):
         raise StandsAside("it is needed at every draw")
     marginal = _Effects(target, latent).marginal
     standard = partial(marginal, may_underflow=False)  # so the check notices any underflow too
@@ -86,9 +84,9 @@ def _least_kinds(target: Target, below: Ragged) -> int:
     return len(distinct(np.bincount(below.owners, marks[below.items])))
 
 
-def _is_needed(target: Target, wanted: np.ndarray, cells: np.ndarray) -> bool:
+def _is_needed(target: Target, cells: np.ndarray) -> bool:
     """Whether the wanted cells are among these, or are computed or drawn forward from them."""
-    dependence = target.graph.dependence
+    dependence, wanted = target.graph.dependence, target.wanted
     made = dependence.outputs.take(dependence.making(wanted)).items
     is_deviance = wanted >= dependence.extent  # it is defined after the graph
     return bool(is_deviance.any() or np.isin(cells, made).any())

@@ -34,11 +34,11 @@ from ppl.graph.plates import Factor
 from ppl.jit import Schedule
 from ppl.kernels import selection, sites
 from ppl.kernels.cells import clear
+from ppl.plan.degree import degree
 from ppl.plan.discrete.rows import Copier, fold
 from ppl.plan.discrete.tables import is_finite
 from ppl.plan.floor import TUNING_SWEEPS
 from ppl.plan.predictors import Predictors
-from ppl.plan.rules.gaussian_block import degree
 from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.update import StandsAside, Update
 

@@ -17,6 +17,7 @@ from ppl.expr.ragged import Ragged, join, split_by, spread, starts_of
 from ppl.expr.sets import difference, distinct
 from ppl.graph.dependence import Dependence
 from ppl.graph.plates import Definition, Factor
+from ppl.plan.components import components
 from ppl.plan.discrete.accuracy import accurate, can_be_checked
 from ppl.plan.discrete.order import Elimination
 from ppl.plan.discrete.rows import (
@@ -28,7 +29,6 @@ from ppl.plan.discrete.rows import (
 from ppl.plan.discrete.sums import Forest
 from ppl.plan.discrete.tables import MOST_VALUES, Tables, Terms, is_finite
 from ppl.plan.gradient import rough_cells
-from ppl.plan.smooth import components
 from ppl.plan.target import Latent, Removed, Target, cells_of
 from ppl.plan.update import StandsAside
 
@@ -44,17 +44,8 @@ def sum_out(target: Target) -> Target:
         return target
     for members in list(components(target)):
         latents = [latent for latent in members if latent.is_discrete]
-        try:
+        with target.trying("sum-out", *latents):
             target = _summed(target, latents) if latents else target
-        except StandsAside as obstacle:
-            target = stopped(target, latents, "sum-out", obstacle)
-    return target
-
-
-def stopped(target: Target, latents: Sequence[Latent], rule: str, obstacle: StandsAside) -> Target:
-    """Note why a rule stands aside, if it gives a reason."""
-    for latent in latents if obstacle.args else ():
-        target.obstacles.setdefault(latent, {})[rule] = str(obstacle)
     return target
 
 
