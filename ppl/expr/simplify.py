@@ -23,6 +23,7 @@ from ppl.expr.nodes import (
     values_of,
 )
 from ppl.expr.primitives import PRIMITIVES, is_small_exp
+from ppl.expr.ragged import starts_of
 from ppl.expr.text import constant_text, spell
 
 #: Powers that become products, roots and reciprocals, and so are part of a model's structure.
@@ -79,6 +80,11 @@ def loop(combine: str, start: np.ndarray, count: np.ndarray, body: Expr) -> Expr
     if isinstance(body, Constant):
         return Data(reduce_ranges(combine, start, count, values_of(body)))
     return Loop(combine, start, count, body) if count.any() else Num(IDENTITY[combine])
+
+
+def sum_of(counts: np.ndarray, body: Expr) -> Expr:
+    """Add up consecutive ranges of the body's rows."""
+    return loop("+", starts_of(counts), counts, body)
 
 
 def _all_alike(combine: str, count: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Reading an expression as a weighted sum."""
+"""Reading an expression as a weighted sum, and giving a density a weight."""
 
 from __future__ import annotations
 
@@ -39,3 +39,11 @@ def weighted_terms(
             yield from terms(a, op(scalings[name], weight, c))
         case _:
             yield expr, weight
+
+
+def weighted(density: Expr, weight: Expr) -> Expr:
+    """The tests stay outermost, where rules look for them."""
+    match density:
+        case Op("inside" | "valid" as fence, (test, rest)):
+            return op(fence, test, weighted(rest, weight))
+    return weight * density

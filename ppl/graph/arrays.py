@@ -12,7 +12,7 @@ import numpy as np
 from ppl.expr.nodes import LOOPS, SYMBOLS, Cell, Constant, Data, Expr, Pick, column
 from ppl.expr.primitives import INDEX_TOLERANCE
 from ppl.expr.ragged import Ragged, group, spread, starts_of
-from ppl.expr.simplify import loop
+from ppl.expr.simplify import loop, sum_of
 from ppl.graph.faults import ShapeError
 from ppl.graph.memory import check_size
 from ppl.graph.value import Choice, Value, align, cells_of, cellwise
@@ -192,7 +192,7 @@ def matrix_product(left: Value, right: Value) -> Value:
     j, i = np.divmod(cells[owner], height[rows])
     terms = left.elements(rows, i + k * height[rows]) * right.elements(rows, k + j * inner[rows])
     counts = inner[cell_rows]
-    return left.array(loop("+", starts_of(counts), counts, terms), height, width)
+    return left.array(sum_of(counts, terms), height, width)
 
 
 def call_procedure(name: str, *values: Value) -> Value:

@@ -16,7 +16,7 @@ from ppl.jit import Schedule
 from ppl.plan.gradient import gradient_runs
 from ppl.plan.hamiltonian import Density
 from ppl.plan.target import Target, ranges_of
-from ppl.plan.transforms import Transform, in_order
+from ppl.plan.transforms import Transform
 
 MOST_PROPOSED = 64  # coordinates; more have no dense metric to start a proposal from
 
@@ -55,7 +55,7 @@ def density_of(
     mapped = join([plate.cells for one in transforms for plate in one.forward])
     made = intersection(inner.dependence.making(mapped), inner.dependence.below(cells))
     restore = inner.runs(ranges_of(inner.dependence, made)) if alone else refresh
-    entering = [*enter, *in_order(target, [plate for one in transforms for plate in one.inverse])]
+    entering = [*enter, *target.in_order([plate for one in transforms for plate in one.inverse])]
     return Density(
         cells,
         np.where(np.abs(memory.lower[cells]) < 1e-300, 0.0, memory.lower[cells]),

@@ -24,12 +24,11 @@ from ppl.codegen.joint import Joint
 from ppl.codegen.lean import without_constants
 from ppl.expr.nodes import COSTLY, ZERO, Cell, Expr
 from ppl.expr.ragged import Ragged, join
-from ppl.expr.simplify import op, total
+from ppl.expr.simplify import op, sum_of, total
 from ppl.expr.walk import nodes, substitute, taker, touches
 from ppl.graph.plates import Definition, Factor, Stored
 from ppl.plan.points import ROOT_3, Points, finite_or_flat
 from ppl.plan.series import Series, Transition
-from ppl.plan.transforms import sum_of
 
 PATHS = 6  # simulated for each of the paper's regressions
 NARROW = 0.01  # of the spread: three points this close give the second-order expansion

@@ -215,6 +215,11 @@ class Target:
         parts = self.dependence.by_plate(instances)
         return [plate.take(rows) for plate, rows in parts if isinstance(plate, Factor)]
 
+    def factors_without(self, is_gone: np.ndarray) -> list[Factor]:
+        """Less the rows that are the densities of the nodes in a mask."""
+        kept = (factor.take(np.flatnonzero(~is_gone[factor.nodes])) for factor in self.factors)
+        return [factor for factor in kept if factor.size]
+
     def blanket(self, cells: np.ndarray) -> Blanket:
         below = self.dependence.below(cells)
         stored = below[below < self.first_factor]
@@ -226,6 +231,16 @@ class Target:
     def runs(self, ranges: Sequence[Range]) -> list[Run]:
         return [run for plate, first, last in ranges for run in self.code.runs(plate, first, last)]
 
+    def in_order(self, plates: Sequence[Definition]) -> list[Run]:
+        """Runs for some plates, after those for the stored nodes that they read."""
+        read = [cells for plate in plates for cells in cells_read(plate)]
+        needed = [plate for plate in self.graph.resolver.needed_by(read) if not plate.cut]
+        return self.runs_of_all([*needed, *plates])
+
+    def runs_of_all(self, plates: list[Definition]) -> list[Run]:
+        dependence = Dependence(plates, self.memory)
+        return self.runs(ranges_of(dependence, np.arange(dependence.size)))
+
     def refresh(self, cells: np.ndarray) -> list[Run]:
         """Bring the stored nodes up to date after these cells have changed."""
         if not self.first_factor:
@@ -234,8 +249,8 @@ class Target:
         return self.runs(ranges_of(self.dependence, below[below < self.first_factor]))
 
     def refresh_all(self) -> list[Run]:
-        through_cuts = Dependence(self.stored, self.memory)
-        return self.runs(ranges_of(through_cuts, np.arange(through_cuts.size)))
+        """Through the cuts too."""
+        return self.runs_of_all(self.stored)
 
     def log_density(self) -> list[Run]:
         """Up to a constant, once the stored nodes are up to date."""

@@ -11,16 +11,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ppl.codegen import Run
 from ppl.errors import Span
 from ppl.expr.nodes import Cell, Data, Expr, Num
-from ppl.expr.ragged import Ragged, spread, starts_of
-from ppl.expr.simplify import loop, op
+from ppl.expr.ragged import Ragged, spread
+from ppl.expr.simplify import op, sum_of
 from ppl.expr.walk import take
-from ppl.graph.dependence import Dependence
 from ppl.graph.plates import Definition, Factor, Stored
-from ppl.graph.resolve import cells_read
-from ppl.plan.target import Latent, Target, cells_of, ranges_of
+from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.update import StandsAside
 
 
@@ -30,15 +27,6 @@ class Transform:
     forward: list[Definition] = field(default_factory=list)  # coordinates to nodes
     inverse: list[Definition] = field(default_factory=list)
     jacobians: list[Factor] = field(default_factory=list)
-
-
-def in_order(target: Target, plates: Sequence[Definition]) -> list[Run]:
-    """Runs for some plates, after those for the stored nodes that they read."""
-    needed = target.graph.resolver.needed_by(
-        [cells for plate in plates for cells in cells_read(plate)]
-    )
-    dependence = Dependence([*(plate for plate in needed if not plate.cut), *plates], target.memory)
-    return target.runs(ranges_of(dependence, np.arange(dependence.size)))
 
 
 def has_moving_bounds(latent: Latent) -> bool:
@@ -68,11 +56,6 @@ def transform(target: Target, latent: Latent) -> Transform:
     if latent.has_fixed_sum:
         return _fixed_sum(target, latent)
     return _between(target, latent) if has_moving_bounds(latent) else Transform(latent.cells.items)
-
-
-def sum_of(counts: np.ndarray, body: Expr) -> Expr:
-    """Add up consecutive ranges of the body's rows."""
-    return loop("+", starts_of(counts), counts, body)
 
 
 def _between(target: Target, latent: Latent) -> Transform:

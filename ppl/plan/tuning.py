@@ -15,7 +15,6 @@ from ppl.plan.hamiltonian import HamiltonianUpdate, Unconstrained
 from ppl.plan.moments import Moments
 from ppl.plan.points import Points
 from ppl.plan.target import Target
-from ppl.plan.transforms import in_order
 
 TRIAL_PATHS, MOST_REFITS, MOST_CLIMBS = 8, 25, 5
 MOST_STARTS, RESTART_SPREAD = 12, 1.5
@@ -44,9 +43,9 @@ class Tuner:
         self.points, self.normals, self.path = points, normals.ravel(), path
         self._watched = join([plate.cells for plate in predictors]) if predictors else path
         self._simulated = self._watched if copy is None else copy
-        observe = in_order(target, predictors) if predictors else []
+        observe = target.in_order(predictors) if predictors else []
         self._observe, self._regress = Schedule(observe), Schedule(fitting)
-        self._simulate = Schedule([*in_order(target, simulation), *observe])
+        self._simulate = Schedule([*target.in_order(simulation), *observe])
         self._log_density = Schedule([*target.refresh_all(), *target.log_density()])
         self.moments = Moments(target.memory, observe, self._watched, points.centres)
 

@@ -66,10 +66,6 @@ class Chain:
         drawn = len(requests[0].rows)
         self.memory[program.work] += (stop - done) * program.sweep_work + drawn * program.draw_work
 
-    def advance(self, sweeps: int) -> None:
-        """Run sweeps and record nothing."""
-        self.run(0, sweeps, [Request(np.empty((0, 0)), 1)] * 3)
-
     def open_window(self, sweeps: int) -> None:
         for update in self.program.updates:
             update.open_window(self.memory, self.rng, sweeps)

@@ -22,7 +22,7 @@ from ppl.plan.importance import Importance
 from ppl.plan.rules.eis import Weights
 from ppl.plan.series import Series, candidate_series
 from ppl.plan.target import Latent, Target, cells_of
-from ppl.plan.transforms import in_order, transform
+from ppl.plan.transforms import transform
 from ppl.plan.tuning import Tuner
 from ppl.plan.update import StandsAside
 from ppl.results.cells import column_names
@@ -155,13 +155,13 @@ class Likelihood(_Embedded):
         self._tuner = Tuner(
             target,
             importance.points,
-            in_order(target, importance.plates),
+            target.in_order(importance.plates),
             weights.simulation,
             weights.normals,
             series.cells,
             copy=weights.paths[0],
         )
-        self._estimate = Schedule([*target.refresh_all(), *in_order(target, weights.plates)])
+        self._estimate = Schedule([*target.refresh_all(), *target.in_order(weights.plates)])
         is_latent = target.memory.mask(series.cells)
         self._others = [
             factor.take(

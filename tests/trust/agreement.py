@@ -19,6 +19,7 @@ from ppl.jit import LANES
 from ppl.plan.hamiltonian import Unconstrained
 from ppl.results.diagnostics import standard_error
 from ppl.run.build import build
+from ppl.run.sampler import Request
 from ppl.syntax import parse
 
 SUSPICIOUS, CERTAIN = 4.0, 5.0  # standard errors, in a first run and in a larger one
@@ -136,6 +137,11 @@ def check(text, data, reference, runs, seed=1):
     return fits, bool(is_referenced)
 
 
+def advance(chain, sweeps):
+    """Run sweeps and record nothing."""
+    chain.run(0, sweeps, [Request(np.empty((0, 0)), 1)] * 3)
+
+
 def started(text, data, choices):
     """A plan, and a chain at its start."""
     compiled = build(bind(parse(Source("m.bug", text)), load(data), 0), choices, None, [])
@@ -145,7 +151,7 @@ def started(text, data, choices):
 def free_densities(text, data, choices):
     """What each gradient update samples, after all its changes of variable."""
     plan, chain = started(text, data, choices)
-    chain.advance(3)  # from a mode, which may be a kink
+    advance(chain, 3)  # from a mode, which may be a kink
     samplers = [update.sampler for update in plan.updates if hasattr(update, "sampler")]
     return [Unconstrained(one.density, chain.memory.copy(), chain.rng) for one in samplers]
 

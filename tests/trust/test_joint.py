@@ -194,12 +194,12 @@ def test_after_warmup_a_draw_depends_only_on_the_state_before(statements, sample
     choices = Choices(sampler, frozenset({"forward", "censored"}))
     plan, chain = agreement.started(f"model {{ {statements} }}", FIXED, choices)
     chain.open_window(100)
-    chain.advance(100)
+    agreement.advance(chain, 100)
     chain.close_window(last=True)
     target, start, seed = plan.target, chain.memory.copy(), chain.rng.bit_generator.state
     cells = target.blanket(np.concatenate([update.cells for update in plan.updates])).cells
-    chain.advance(50)
+    agreement.advance(chain, 50)
     first = chain.memory[cells]
     chain.memory[cells], chain.rng.bit_generator.state = start[cells], seed
-    chain.advance(50)
+    agreement.advance(chain, 50)
     np.testing.assert_array_equal(chain.memory[cells], first)

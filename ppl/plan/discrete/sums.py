@@ -22,7 +22,7 @@ from ppl.errors import Span
 from ppl.expr.nodes import LOOPS, ZERO, Cell, Data, Expr
 from ppl.expr.ragged import Ragged, group, join, split_by, spread, starts_of
 from ppl.expr.sets import distinct
-from ppl.expr.simplify import compute, loop, op, total
+from ppl.expr.simplify import compute, loop, op, sum_of, total
 from ppl.expr.walk import take
 from ppl.graph.plates import Applied, Definition, Factor, Stored
 from ppl.jit import Routine
@@ -31,7 +31,6 @@ from ppl.plan.discrete.logs import LOWEST, exp_of, log_sum_exp, or_impossible
 from ppl.plan.discrete.order import MOST_LEVELS, Elimination
 from ppl.plan.discrete.rows import folded, same_rows, same_sets, store
 from ppl.plan.discrete.tables import MOST_ROUNDS, Terms
-from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside
 
 MOST_UNROLLED = 6  # values of a latent that are written out in one formula

@@ -13,7 +13,6 @@ from ppl.expr.ragged import Ragged, starts_of
 from ppl.plan.field.density import FieldDensity, Product, pairs_in_rows
 from ppl.plan.field.precision import Precision
 from ppl.plan.target import Target
-from ppl.plan.transforms import in_order
 from ppl.plan.update import StandsAside
 
 
@@ -42,6 +41,6 @@ def precision_runs(target: Target, blocks: Ragged, address: int, most_work: floa
     first, size = blocks.offsets[block], blocks.counts[block]
     cells = address + starts_of(blocks.counts**2)[block] + (columns - first) * size + rows - first
     entries = [Write(Cell(cells), precision.entries(rows, columns))]
-    runs = in_order(target, precision.plates) if precision.plates else []
+    runs = target.in_order(precision.plates) if precision.plates else []
     runs += target.code.passes(len(cells), entries, "precision", span)
     return runs if work_of(runs) < most_work else []

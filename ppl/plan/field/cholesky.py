@@ -18,13 +18,13 @@ import numpy as np
 from ppl.errors import Span
 from ppl.expr.nodes import ZERO, Cell, Data, Expr
 from ppl.expr.ragged import Ragged, join
-from ppl.expr.simplify import op
+from ppl.expr.simplify import op, sum_of
 from ppl.expr.walk import take
 from ppl.graph.memory import Memory
 from ppl.graph.plates import Definition, Factor, Stored
 from ppl.plan.field.density import pairs_in_rows
 from ppl.plan.field.precision import Precision
-from ppl.plan.transforms import Transform, sum_of
+from ppl.plan.transforms import Transform
 
 LEAST_PIVOT = 1e-14  # of its diagonal entry: the map is one to one whatever rounding does
 LOGGED_TOGETHER = 4

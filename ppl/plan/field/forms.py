@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.expr.nodes import ONE, ZERO, Cell, Expr, Loop, Op, column
-from ppl.expr.ragged import Ragged, join, starts_of
-from ppl.expr.simplify import loop, op
+from ppl.expr.ragged import Ragged, join
+from ppl.expr.simplify import op, sum_of
 from ppl.expr.walk import reach, take, touches
 from ppl.graph.plates import Stored
 from ppl.plan.target import Blanket, Target
@@ -46,7 +46,7 @@ class Form:
         """The form whose row r is the sum of the next counts[r] rows of this one."""
         owner = np.repeat(np.arange(len(counts)), counts)
         terms = tuple(Terms(owner[t.rows], t.members, t.coefficient) for t in self.terms)
-        return Form(len(counts), loop("+", starts_of(counts), counts, self.constant), terms)
+        return Form(len(counts), sum_of(counts, self.constant), terms)
 
     def places(self, place: np.ndarray) -> tuple[Ragged, np.ndarray]:
         """In each row, those of its members and then len(place), for the constant.

@@ -14,11 +14,11 @@ import numpy as np
 from ppl.errors import Span
 from ppl.expr.nodes import VARIES, ZERO, Cell, Constant, Data, Expr, Op, column, values_of
 from ppl.expr.ragged import Ragged, group
+from ppl.expr.simplify import sum_of
 from ppl.graph.memory import Memory
 from ppl.graph.plates import Definition, Stored
 from ppl.plan.field.density import Product, pairs_in_rows
 from ppl.plan.field.forms import Form
-from ppl.plan.transforms import sum_of
 
 NO_CELL = -1  # a factor of 1
 

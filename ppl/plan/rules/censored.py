@@ -22,8 +22,7 @@ def integrate_censored(target: Target) -> Target:
     if not leaving:
         return target
     gone = target.memory.mask(*(latent.cells.items for latent in leaving))
-    kept = (factor.take(np.flatnonzero(~gone[factor.nodes])) for factor in target.factors)
-    factors = [factor for factor in kept if factor.size]
+    factors = target.factors_without(gone)
     for latent in leaving:
         nodes = latent.nodes
         with located(nodes.span):

@@ -16,7 +16,7 @@ from ppl.codegen import Run
 from ppl.expr.nodes import Cell, Data, Expr, Pick
 from ppl.expr.ragged import join
 from ppl.expr.sets import difference
-from ppl.expr.simplify import loop, op, total
+from ppl.expr.simplify import loop, op, sum_of, total
 from ppl.graph.plates import Definition, Factor, Stored
 from ppl.plan.choices import Choices
 from ppl.plan.coordinates import density_of
@@ -24,7 +24,7 @@ from ppl.plan.importance import Importance
 from ppl.plan.rules.nuts import Block, GradientUpdate
 from ppl.plan.series import Series
 from ppl.plan.target import Target, cells_of
-from ppl.plan.transforms import Transform, in_order, sum_of
+from ppl.plan.transforms import Transform
 from ppl.plan.tuning import Tuner
 from ppl.plan.update import Update
 
@@ -105,7 +105,7 @@ def eis_update(target: Target, series: Series, block: Block, choices: Choices) -
             Factor(normals.ravel(), -0.5 * Cell(normals.ravel()) ** 2, span),
             Factor(series.cells[:1], Cell(weights.log_mean), span),
         ]
-        enter = in_order(target, [Stored(normals[1:].ravel(), op("standard_normal"), span)])
+        enter = target.in_order([Stored(normals[1:].ravel(), op("standard_normal"), span)])
         leave = [
             *(run for plate in weights.choose_path() for run in target.code.runs(plate)),
             *target.refresh(series.cells),
@@ -122,7 +122,7 @@ def eis_update(target: Target, series: Series, block: Block, choices: Choices) -
     tuner = Tuner(
         target,
         importance.points,
-        in_order(target, importance.plates),
+        target.in_order(importance.plates),
         simulate,
         normals,
         series.cells,

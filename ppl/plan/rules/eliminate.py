@@ -12,12 +12,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ppl.expr.ragged import Ragged
-from ppl.graph.dependence import Dependence
 from ppl.plan.components import components
 from ppl.plan.discrete.order import Elimination
 from ppl.plan.discrete.sums import Forest
 from ppl.plan.discrete.tables import Tables, is_finite
-from ppl.plan.target import Latent, Target, cells_of, ranges_of
+from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.update import StandsAside, Update
 
 LEAST_TIED = 0.5  # a share of the latents
@@ -45,8 +44,8 @@ def joint_update(target: Target, latents: Sequence[Latent]) -> Update:
         raise StandsAside(f"its sums would have {order.sizes.mean():,.0f} terms for each cell")
     forest = Forest(order, list(tables.terms()), latents[0].nodes.span)
     forest.pass_messages()
-    steps = Dependence([*tables.copier.plates, *forest.plates, *forest.draws()], target.memory)
-    runs = [*target.runs(ranges_of(steps, np.arange(steps.size))), *target.refresh(cells)]
+    plates = [*tables.copier.plates, *forest.plates, *forest.draws()]
+    runs = [*target.runs_of_all(plates), *target.refresh(cells)]
     reason = f"each is tied to few others: no table has over {order.sizes.max():,} joint values"
     method = "joint draw by variable elimination"
     return Update(cells, target.memory.describe(cells), method, reason, runs, exact=True)

@@ -33,7 +33,7 @@ from ppl.plan.field.precision import Precision
 from ppl.plan.rules.nuts import Block, GradientUpdate
 from ppl.plan.series import is_normal
 from ppl.plan.target import Latent, Target, cells_of
-from ppl.plan.transforms import in_order, require_free_parameters
+from ppl.plan.transforms import require_free_parameters
 from ppl.plan.tuning import Tuner
 from ppl.plan.update import StandsAside, Update
 
@@ -176,8 +176,8 @@ def field_update(target: Target, field: Field, block: Block) -> Update:
     joint = density_of(target, [*transforms, mapping], block.alone, len(order), proposed=cells)
     tuner, how = None, "is its exact conditional"
     if density.curves:
-        fixed = in_order(target, parabolas.fixed) if parabolas.fixed else []
-        fitting = [*fixed, *summing, *in_order(target, [*parabolas.moving, *whitening.factorising])]
+        fixed = target.in_order(parabolas.fixed) if parabolas.fixed else []
+        fitting = [*fixed, *summing, *target.in_order([*parabolas.moving, *whitening.factorising])]
         simulation = whitening.solving, whitening.normals, density.cells, parabolas.predictors
         tuner = Tuner(target, parabolas.points, fitting, *simulation)
         how = "stands in for its conditional"

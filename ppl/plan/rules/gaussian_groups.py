@@ -21,13 +21,12 @@ from ppl.expr.differentiate import slopes
 from ppl.expr.nodes import ONE, ZERO, Cell, Expr, Nested, column
 from ppl.expr.ragged import Ragged
 from ppl.expr.sets import difference
-from ppl.expr.simplify import op, total
+from ppl.expr.simplify import op, sum_of, total
 from ppl.expr.walk import nodes, remap, substitute, taker, touches
 from ppl.graph.plates import Definition, Factor, Stored
 from ppl.plan.degree import require_quadratic
 from ppl.plan.gradient import rough_cells
 from ppl.plan.target import Latent, Removed, Target, cells_of
-from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside
 
 LEAST_ROWS = 400  # of data; on fewer, Gibbs has finished before this could compile and tune

@@ -25,7 +25,6 @@ from ppl.plan.floor import SLICE_EVALUATIONS, TUNING_SWEEPS
 from ppl.plan.series import Spread, is_normal_like, spreads_of
 from ppl.plan.sites import Blankets, Sites
 from ppl.plan.target import Latent, Target, cells_of
-from ppl.plan.transforms import in_order
 from ppl.plan.update import Findings, Update
 
 LEAST_EFFECTS = 3  # for each cell of the parameter
@@ -110,7 +109,7 @@ def interweaving(
     slicing = record.routine(
         sites.slice_sites, Blankets.of(inner, parameter.cells), SLICE_EVALUATIONS
     )
-    step = [*in_order(target, inverse), (slicing, 0, record.count)]
+    step = [*target.in_order(inverse), (slicing, 0, record.count)]
     rows = np.arange(5 * len(cells)).reshape(5, -1)
     state = memory.reserve(trial.ROWS + rows.size)
     gate = Counted(

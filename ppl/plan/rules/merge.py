@@ -10,8 +10,8 @@ from functools import cache
 
 import numpy as np
 
-from ppl.expr.nodes import LOOPS, Cell, Data, Expr, Loop, Op, memoised
-from ppl.expr.simplify import op
+from ppl.expr.nodes import LOOPS, Cell, Data, Expr, Loop, memoised
+from ppl.expr.terms import weighted
 from ppl.expr.walk import body_size, nodes, rebuild, take
 from ppl.graph.plates import Definition, Factor
 from ppl.plan.discrete.rows import same_rows, store
@@ -34,7 +34,8 @@ def merge_rows(target: Target) -> Target:
                     "with weights, the rest being repeats"
                 )
                 distinct = factor.take(first)
-                factors.append(replace(distinct, expr=weighted(distinct.expr, np.bincount(which))))
+                density = weighted(distinct.expr, Data(np.bincount(which)))
+                factors.append(replace(distinct, expr=density))
                 continue
         factors.append(factor)
     return replace(target, factors=factors, notes=[*target.notes, *notes]) if notes else target
@@ -77,11 +78,3 @@ def share_products(target: Target) -> Target:
 def _has_product(expr: Expr) -> bool:
     inside = nodes(expr, deep=True) if expr.has(LOOPS) else ()
     return any(isinstance(node, Loop) and node.combine == "*" for node in inside)
-
-
-def weighted(density: Expr, weights: np.ndarray) -> Expr:
-    """The tests stay outermost, where other rules look for them."""
-    match density:
-        case Op("inside" | "valid" as fence, (test, rest)):
-            return op(fence, test, weighted(rest, weights))
-    return Data(weights) * density

@@ -29,7 +29,7 @@ from ppl.plan.moments import Moments
 from ppl.plan.rules.shift import ridges
 from ppl.plan.series import spreads_of
 from ppl.plan.target import Latent, Target
-from ppl.plan.transforms import Transform, has_moving_bounds, in_order
+from ppl.plan.transforms import Transform, has_moving_bounds
 
 LEAST_DRAWS = 10
 LEAST_OFFSET = 500  # effects; the metric learns the ridge among fewer
@@ -69,7 +69,7 @@ class NonCentring:
             ]
         cells, zero = join([self._seen, residuals, spreads]), memory.constants(np.zeros(1))
         centres = join([self._c, np.repeat(zero, 2 * len(free))])
-        observe, self._watched = in_order(target, watched), (residuals, spreads)
+        observe, self._watched = target.in_order(watched), (residuals, spreads)
         self.moments, self._observe = Moments(memory, observe, cells, centres), Schedule(observe)
 
     def start_from(self, v: np.ndarray, rng: np.random.Generator, scales: np.ndarray) -> None:

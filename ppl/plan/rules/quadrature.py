@@ -17,7 +17,7 @@ from ppl.expr.evaluate import evaluate
 from ppl.expr.nodes import ZERO, Cell, Data
 from ppl.expr.ragged import Ragged
 from ppl.expr.sets import difference, distinct
-from ppl.expr.simplify import op
+from ppl.expr.simplify import op, sum_of
 from ppl.expr.walk import take
 from ppl.graph.plates import Applied, Definition, Factor, Stored
 from ppl.jit import Routine
@@ -30,7 +30,6 @@ from ppl.plan.discrete.tables import Tables, Terms
 from ppl.plan.rules.sum_out import neighbours
 from ppl.plan.series import is_normal_like
 from ppl.plan.target import Latent, Removed, Target
-from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside
 from ppl.syntax.library import is_standard
 
@@ -102,9 +101,9 @@ class _Effects:
             for arg in latent.nodes.law.args
         )
         self.mean, self.sd = mean, 1 / op("sqrt", precision)
-        is_effect = target.memory.mask(self.cells)
-        kept = (factor.take(np.flatnonzero(~is_effect[factor.nodes])) for factor in target.factors)
-        self.target = replace(target, factors=[factor for factor in kept if factor.size])
+        self.target = replace(
+            target, factors=target.factors_without(target.memory.mask(self.cells))
+        )
         self.first = np.arange(len(latent))
         twin = self._forest(np.array([-1.0, 0.5]), np.zeros(2), []).twin
         self.first, self.which, self.repeats = np.unique(

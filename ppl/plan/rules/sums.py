@@ -16,11 +16,11 @@ from ppl.codegen.lean import without_constants
 from ppl.expr.affine import Affine, affine_reader
 from ppl.expr.nodes import ONE, VARIES, ZERO, Cell, Data, Expr, Nested, Op, column, memoised
 from ppl.expr.ragged import group
-from ppl.expr.simplify import op, total
+from ppl.expr.simplify import sum_of, total
+from ppl.expr.terms import weighted
 from ppl.expr.walk import nodes, substitute, take
 from ppl.graph.plates import Factor
 from ppl.plan.target import Target
-from ppl.plan.transforms import sum_of
 from ppl.plan.update import StandsAside
 
 LEAST_GAIN = 1.5  # rows before, for each row after
@@ -100,14 +100,7 @@ def _columns(size: int, expr: Expr) -> list[np.ndarray]:
 def _merged(factor: Factor, weights: np.ndarray) -> Factor:
     first, which = group(np.zeros(factor.size, np.int64), *_columns(factor.size, factor.expr))
     sums, core = Data(np.bincount(which, weights)), take(factor.expr, first)
-    return Factor(factor.nodes[first], _inside_fences(sums, core), factor.span)
-
-
-def _inside_fences(weight: Expr, density: Expr) -> Expr:
-    match density:
-        case Op("valid" | "inside" as fence, (test, rest)):
-            return op(fence, test, _inside_fences(weight, rest))
-    return weight * density
+    return Factor(factor.nodes[first], weighted(core, sums), factor.span)
 
 
 def _triangles(residual: Affine, which: np.ndarray, groups: int) -> np.ndarray:
