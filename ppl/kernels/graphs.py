@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ppl.jit import Ints, at, kernel
 
-NEW, OPEN, DONE = 0, 1, 2
+OPEN, DONE = 1, 2  # the states of a vertex, which is 0 until it is seen
 MOST_COLOURS = 62
 
 
