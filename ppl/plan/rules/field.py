@@ -21,8 +21,11 @@ from itertools import chain
 
 import numpy as np
 
+from ppl.expr.nodes import STATE, Cell, Op
 from ppl.expr.ragged import join
 from ppl.expr.sets import difference
+from ppl.expr.walk import nodes, touches
+from ppl.graph.plates import Stored
 from ppl.plan.coordinates import MOST_PROPOSED, density_of
 from ppl.plan.field.cholesky import Whitening
 from ppl.plan.field.density import FieldDensity
@@ -145,7 +148,7 @@ def _left(latents: Sequence[Latent], field: Field) -> int:
 
 
 def _are_effects(target: Target, plates: Sequence[Latent]) -> bool:
-    """Whether they are several whose prior has unknowns, or many that each have children of their
+    """Whether they are several whose spread is unknown, or many that each have children of their
     own, unlike the coefficients of a regression."""
     cells, memory = cells_of(plates), target.memory
     if len(cells) < LEAST_EFFECTS:
@@ -154,7 +157,22 @@ def _are_effects(target: Target, plates: Sequence[Latent]) -> bool:
     if difference(target.dependence.inputs.take(priors).items, cells).size:
         return True
     of_one, of_all = (difference(target.factors_below(x), priors) for x in (cells[:1], cells))
-    return len(cells) > MOST_PARAMETERS and 2 * len(of_one) <= len(of_all)
+    if 2 * len(of_one) > len(of_all):
+        return False
+    return len(cells) > MOST_PARAMETERS or _are_scaled(target, cells)
+
+
+def _are_scaled(target: Target, cells: np.ndarray) -> bool:
+    """Whether an unknown multiplies them, as in sigma * z[g], a hierarchy non-centred by hand."""
+    blanket, is_mine = target.blanket(cells), target.memory.mask(cells)
+    stored = (plate for plate, _, _ in blanket.stored if isinstance(plate, Stored))
+    return any(
+        touches(effect, is_mine) and scale.has(STATE) and not touches(scale, is_mine)
+        for node in nodes(*(plate.expr for plate in (*stored, *blanket.factors)), deep=True)
+        if isinstance(node, Op) and node.name in ("*", "/")
+        for effect, scale in (node.args, node.args[::-1])
+        if isinstance(effect, Cell)
+    )
 
 
 def field_update(target: Target, field: Field, block: Block) -> Update:
