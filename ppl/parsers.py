@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import pkgutil
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from ppl.jit.cache import Cache, default_folder
+from ppl.shipped import shipped
 
 if TYPE_CHECKING:
     from lark import Lark
 
 
 def grammar_text(file: str) -> str:
-    return (pkgutil.get_data("ppl.grammar", file) or b"").decode()
+    return (shipped("grammar") / file).read_text("utf-8")
 
 
 def parser_of(file: str, starts: list[str], transformer: Any = None) -> Lark:

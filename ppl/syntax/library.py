@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib.resources import files
 from typing import TypeVar
 
 from ppl.errors import Source
+from ppl.shipped import shipped
 from ppl.syntax.items import read_file
 from ppl.syntax.tree import Call, Distribution, Function, Node
 
@@ -89,10 +89,8 @@ def is_standard(node: Node | Function | Distribution) -> bool:
 
 @cache
 def standard_sources() -> list[Source]:
-    paths = sorted(files("ppl.stdlib").iterdir(), key=lambda path: path.name)
-    return [
-        Source(f"stdlib/{p.name}", p.read_text("utf-8")) for p in paths if p.name.endswith(".bug")
-    ]
+    paths = sorted(shipped("stdlib").glob("*.bug"))
+    return [Source(f"stdlib/{path.name}", path.read_text("utf-8")) for path in paths]
 
 
 @cache
