@@ -147,8 +147,12 @@ class Series:
 
 def is_normal(latent: Latent) -> bool:
     """Whether it is unbounded with a centre and, if it is a scalar, normal."""
+    return latent.is_unconstrained and not latent.nodes.statement.bounds and has_normal_law(latent)
+
+
+def has_normal_law(latent: Latent) -> bool:
     nodes = latent.nodes
-    if not latent.is_unconstrained or nodes.statement.bounds or not nodes.law.has("centre"):
+    if latent.is_discrete or not nodes.law.has("centre"):
         return False
     if not latent.is_scalar:
         return True

@@ -37,6 +37,10 @@ GAUSSIAN = {
     "spline": "a ~ dmnorm(zero, s * K) mu <- X %*% a " + ROWS("y[i] ~ dnorm(mu[i], t)"),
     "scaled by hand": "for (j in 1:6) { a[j] ~ dnorm(s, 1) } "
     + ROWS("y[i] ~ dnorm(t * a[g[i]], 1)"),
+    "a few, non-centred by hand": "for (j in 1:6) { z[j] ~ dnorm(0, 1) a[j] <- z[j] / sqrt(s) } "
+    + ROWS("y[i] ~ dnorm(a[g[i]], t)"),
+    "far bounds": "for (j in 1:6) { a[j] ~ dnorm(0, s) T(-16, 16) } "
+    + ROWS("y[i] ~ dnorm(a[g[i]], t)"),
     "second-order walk": "w[1] <- 0 w[2] ~ dnorm(0, 1) "
     "for (i in 3:24) { w[i] ~ dnorm(2 * w[i - 1] - w[i - 2], s) } " + ROWS("y[i] ~ dnorm(w[i], t)"),
     "swept": A + ROWS("y[i] ~ dnorm(a[g[i]] - mean(a[]) + x[i] * s, t)"),
@@ -46,6 +50,10 @@ GAUSSIAN = {
 }
 MAP = "a[1:6] ~ car.normal(adj[], ones[], num[], s) "
 COUNTS = A + B + ROWS("k[i] ~ dpois(exp(a[g[i]] + b[h[i]]))")
+WALLED = "for (j in 1:6) {{ a[j] ~ dnorm(m, s) {} }} m ~ dnorm(0, 1) ".format
+POISSON = ROWS("k[i] ~ dpois(t * exp(a[g[i]]))")
+#: The data would take the effects past their bounds.
+CRAMPED = ROWS("k[i] ~ dpois(t * exp(a[g[i]] / 4 - 1))")
 
 pytestmark = pytest.mark.usefixtures("small_fields")
 
@@ -110,6 +118,30 @@ def test_the_posterior_is_that_of_the_floor(body):
         assert_agree(fit[name], plain[name])
     effects = "z" if "z[" in body else "a"
     assert_agree(*(one[effects].reshape(4, 5000, -1)[..., 2] for one in (fit, plain)))
+
+
+@pytest.mark.parametrize("bounds", ["T(-4, 4)", "I(-4, 4)"])
+def test_a_field_keeps_to_its_bounds(bounds):
+    """A fixed warm-up keeps the run from starting again without the field."""
+    body = SCALES + WALLED(bounds) + CRAMPED
+    fit, plain = sample(body, DATA, 5000, warmup=400), sample(body, DATA, 5000, sampler="floor")
+    assert "Gaussian field" in fit.plan and not fit.warnings
+    assert 3.99 < fit["a"].max() <= 4
+    for name in ("s", "t", "m"):
+        assert_agree(fit[name], plain[name])
+    assert_agree(fit["a"][..., 2], plain["a"][..., 2])
+
+
+@pytest.mark.parametrize(("rows", "stays"), [(POISSON, True), (CRAMPED, False)])
+def test_a_run_gives_up_a_field_that_often_meets_its_bounds(rows, stays):
+    model = ppl.Model(f"model {{ {SCALES} {WALLED('T(-4, 4)')} {rows} }}")
+    fit = model.sample(DATA, seed=1)
+    assert fit.converged and ("Gaussian field" in fit.plan) == stays
+
+
+@pytest.mark.parametrize("bounds", ["T(0, )", "T(-1, 1)", "T(-5, 9)", "T(-9 * t, 9 * t)"])
+def test_bounds_that_are_meant_to_bind_stop_it(bounds):
+    assert "field" not in "".join(methods(SCALES + WALLED(bounds) + POISSON, DATA).values())
 
 
 @pytest.mark.parametrize(

@@ -16,16 +16,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
-from ppl.expr.nodes import STATE, Cell, Op
+from ppl.expr.nodes import STATE, Cell, Data, Op
 from ppl.expr.ragged import join
 from ppl.expr.sets import difference
+from ppl.expr.simplify import op
 from ppl.expr.walk import nodes, touches
-from ppl.graph.plates import Stored
+from ppl.graph.plates import Factor, Stored
 from ppl.plan.coordinates import MOST_PROPOSED, density_of
 from ppl.plan.field.cholesky import Whitening
 from ppl.plan.field.density import FieldDensity
@@ -34,9 +35,9 @@ from ppl.plan.field.ordering import Ordering, order_by_degree
 from ppl.plan.field.parabolas import Parabolas
 from ppl.plan.field.precision import Precision
 from ppl.plan.rules.nuts import Block, GradientUpdate
-from ppl.plan.series import is_normal
+from ppl.plan.series import has_normal_law, is_normal
 from ppl.plan.target import Latent, Target, cells_of
-from ppl.plan.transforms import require_free_parameters
+from ppl.plan.transforms import has_moving_bounds, require_free_parameters
 from ppl.plan.tuning import Tuner
 from ppl.plan.update import StandsAside, Update
 
@@ -53,6 +54,7 @@ MOST_PARAMETERS = 24  # or if more would be left outside it
 #: A map that follows the parameters row by row triples the cost of a gradient. Independence
 #: proposals repay that, but are seldom accepted with more parameters than this.
 MOST_FOLLOWED = 12
+FAR_WALL = 4.0  # on the scale of a logit or a log
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Field:
 def find_field(target: Target, latents: Sequence[Latent]) -> Field | None:
     """The largest normal variables that make a field together, leaving at least one parameter."""
     normal: dict[str, list[Latent]] = {}
-    for latent in (x for x in latents if is_normal(x) or _has_free_sum(x)):
+    for latent in (x for x in latents if is_normal(x) or _has_free_sum(x) or _is_walled(x)):
         normal.setdefault(latent.nodes.statement.name, []).append(latent)
     effects, small = [], list[Latent]()
     for plates in sorted(normal.values(), key=lambda plates: -len(cells_of(plates))):
@@ -143,6 +145,21 @@ def _has_free_sum(latent: Latent) -> bool:
     return len(latent) == 1 and not latent.is_scalar and latent.has_fixed_sum and bool(is_unbounded)
 
 
+def _is_walled(latent: Latent) -> bool:
+    """Whether it is normal between far, even bounds, as with the T(-16, 16) that guards a logit."""
+    if not (latent.is_scalar and latent.nodes.statement.bounds) or has_moving_bounds(latent):
+        return False
+    are_far = (latent.lower == -latent.upper) & (latent.upper >= FAR_WALL)
+    return bool(are_far.all()) and has_normal_law(latent)
+
+
+def _wall(latent: Latent) -> Factor:
+    """The map knows no bounds, and binding has dropped the density's own test of them."""
+    cells = latent.cells.items
+    is_within = op("<=", op("abs", Cell(cells)), Data(latent.upper))
+    return Factor(cells, op("inside", is_within, 0), latent.nodes.span)
+
+
 def _left(latents: Sequence[Latent], field: Field) -> int:
     return len(cells_of(latents)) - len(field.density.cells)
 
@@ -165,10 +182,11 @@ def _are_effects(target: Target, plates: Sequence[Latent]) -> bool:
 def _are_scaled(target: Target, cells: np.ndarray) -> bool:
     """Whether an unknown multiplies them, as in sigma * z[g], a hierarchy non-centred by hand."""
     blanket, is_mine = target.blanket(cells), target.memory.mask(cells)
-    stored = (plate for plate, _, _ in blanket.stored if isinstance(plate, Stored))
+    exprs = [plate.expr for plate, _, _ in blanket.stored if isinstance(plate, Stored)]
+    exprs += [factor.expr for factor in blanket.factors]
     return any(
         touches(effect, is_mine) and scale.has(STATE) and not touches(scale, is_mine)
-        for node in nodes(*(plate.expr for plate in (*stored, *blanket.factors)), deep=True)
+        for node in nodes(*exprs, deep=True)
         if isinstance(node, Op) and node.name in ("*", "/")
         for effect, scale in (node.args, node.args[::-1])
         if isinstance(effect, Cell)
@@ -189,6 +207,8 @@ def field_update(target: Target, field: Field, block: Block) -> Update:
         assert totals is not None
         whitening.fix_sum(np.isin(density.cells[order], latent.cells.items), totals[0])
     mapping = whitening.transform(parabolas.moving)
+    walls = [_wall(latent) for latent in field.latents if _is_walled(latent)]
+    mapping.jacobians += walls
     transforms, maps = block.coordinates(target)
     cells = join([cells_of(block.latents), density.cells])
     joint = density_of(target, [*transforms, mapping], block.alone, len(order), proposed=cells)
@@ -205,6 +225,5 @@ def field_update(target: Target, field: Field, block: Block) -> Update:
         *block.details(),
     ]
     reason = f"the normal effects {memory.describe(density.cells)} make a field"
-    return GradientUpdate.of(
-        target, joint, cells, METHOD, reason, details, maps, tuner, rule="field"
-    )
+    update = GradientUpdate.of(target, joint, cells, METHOD, reason, details, maps, tuner)
+    return replace(update, rule="field", has_walls=bool(walls))

@@ -30,7 +30,8 @@ class GradientUpdate(Update):
     sampler: HamiltonianUpdate
     maps: Sequence[NonCentring]
     tuner: Tuner | None
-    rule: str  # to plan again without, if trajectories go on diverging or are very long
+    rule: str = ""  # to plan again without, if trajectories go on diverging or are very long
+    has_walls: bool = False  # or if they often meet bounds that the rule's map ignores
 
     @staticmethod
     def of(
@@ -43,7 +44,6 @@ class GradientUpdate(Update):
         maps: Sequence[NonCentring],
         tuner: Tuner | None = None,
         slices: Sequence[Update] = (),
-        rule: str = "",
     ) -> GradientUpdate:
         name = target.memory.describe(cells)
         steps = [run for update in slices for run in update.runs]
@@ -63,7 +63,6 @@ class GradientUpdate(Update):
             sampler=sampler,
             maps=maps,
             tuner=tuner,
-            rule=rule,
         )
 
     def prepare(self, v: np.ndarray, rng: np.random.Generator) -> None:
@@ -109,7 +108,9 @@ class GradientUpdate(Update):
             report = replace(report, method=f"EIS with {report.method}")
         moves = self.sampler.transitions(memories)
         warnings = cut_off_warning(self.nodes, report.invalid, moves)
-        is_failing = doubts or self.sampler.tree_size(memories) > LONG_TREE
+        is_failing = bool(doubts) or self.sampler.tree_size(memories) > LONG_TREE
+        if self.has_walls and warnings:
+            is_failing, warnings = True, ()
         unfit = (self.rule,) if self.rule and is_failing and may_retune else ()
         return Findings(report, retune, doubts, warnings, unfit)
 
