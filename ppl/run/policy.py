@@ -27,7 +27,7 @@ from ppl.results.verdict import (
     sightings,
     stuck,
 )
-from ppl.run.sampler import Chain, Sampler
+from ppl.run.sampler import Chain, Review, Sampler
 from ppl.run.settings import Settings
 from ppl.run.state import Allocate, Phase, RunState, Stretch, Track
 
@@ -183,6 +183,8 @@ class Policy:
                 self._spare_warmup() <= state.window
                 or have_settled(stretch.draws, stretch.densities)
             )
+        if not last and state.sweeps >= state.warmup_goal:  # a failing rule may be why
+            state.review = Review([], inexact=self.sampler.review(self.chains, False).inexact)
         for chain in self.chains:
             chain.close_window(last)
         if last:

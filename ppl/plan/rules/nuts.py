@@ -108,10 +108,8 @@ class GradientUpdate(Update):
             report = replace(report, method=f"EIS with {report.method}")
         moves = self.sampler.transitions(memories)
         warnings = cut_off_warning(self.nodes, report.invalid, moves)
-        is_failing = bool(doubts) or self.sampler.tree_size(memories) > LONG_TREE
-        if self.has_walls and warnings:
-            is_failing, warnings = True, ()
-        unfit = (self.rule,) if self.rule and is_failing and may_retune else ()
+        is_failing = may_retune and (doubts or self.sampler.tree_size(memories) > LONG_TREE)
+        unfit = (self.rule,) if self.rule and (is_failing or (self.has_walls and warnings)) else ()
         return Findings(report, retune, doubts, warnings, unfit)
 
 
