@@ -13,6 +13,7 @@ from ppl.plan.rules.gaussian_block import node_update
 from ppl.plan.rules.gaussian_groups import integrate_groups
 from ppl.plan.rules.merge import merge_rows, share_products
 from ppl.plan.rules.quadrature import integrate_effects
+from ppl.plan.rules.sparse import drop_zero_terms
 from ppl.plan.rules.sum_out import sum_out
 from ppl.plan.rules.sums import gaussian_sums
 from ppl.plan.rules.walk import walk_update
@@ -23,6 +24,7 @@ Claim = Callable[[Target, Latent], Update]
 
 #: They shrink the target, before any node is claimed.
 REDUCTIONS: list[tuple[str, Callable[[Target], Target]]] = [
+    ("sparse", drop_zero_terms),
     ("censored", integrate_censored),
     ("forced", fix_forced),
     ("sum-out", sum_out),
@@ -50,7 +52,7 @@ LAST_CLAIMS: list[tuple[str, Claim]] = [
 #: They need more than one plate or a place of their own, so the planner calls each itself.
 PLACED = (
     *("forward", "select", "eliminate", "composition", "collapse"),
-    *("nuts", "eis", "field", "noncentre"),
+    *("nuts", "eis", "field", "noncentre", "shear"),
     *("shift", "trade", "interweave"),
 )
 

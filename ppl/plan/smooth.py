@@ -15,9 +15,10 @@ from ppl.expr.walk import nodes, touches
 from ppl.plan.components import components
 from ppl.plan.gradient import rough_cells
 from ppl.plan.rules.eis import eis_update
-from ppl.plan.rules.field import MOST_FOLLOWED, field_update, find_field
+from ppl.plan.rules.field import LEAST_EFFECTS, MOST_FOLLOWED, field_update, find_field
 from ppl.plan.rules.interweave import scales
 from ppl.plan.rules.nuts import Block, nuts_update
+from ppl.plan.rules.shear import expansions
 from ppl.plan.series import Series, candidate_series, is_normal_like
 from ppl.plan.statistics import Statistics
 from ppl.plan.target import Latent, Target, cells_of
@@ -38,8 +39,8 @@ def claim_smooth(plan: Plan) -> None:
     """Take nodes from the floor, and from conjugate updates where that helps."""
     target, choices = plan.target, plan.choices
     is_forced = choices.sampler == "nuts" or choices.insists_on_eis
-    is_small = len(cells_of(target.latents)) < LEAST_CONJUGATE
-    if is_small and not is_forced and all(latent.is_discrete for latent in plan.unclaimed()):
+    is_conjugate = all(latent.is_discrete for latent in plan.unclaimed())
+    if is_conjugate and not is_forced and _suits_gibbs(target, target.latents):
         return
     rough = rough_cells(target)
     # An update that draws effects with their indicators keeps them.
@@ -86,13 +87,29 @@ def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Lat
     pays = bool(block) and (bool(series) or is_asked or _gradient_pays(target, block, alone))
     is_serial = bool(series and series.is_serial)
     may_be_field = choices.allows("field") and is_uncut and is_all_smooth and not is_serial
-    is_worth_tuning = pays or len(cells_of(smooth)) >= LEAST_CONJUGATE
+    is_worth_tuning = pays or not _suits_gibbs(target, smooth)
     if may_be_field and is_worth_tuning and (field := find_field(target, smooth)):
         plan.updates.append(field_update(target, field, _take(plan, smooth, field.latents, True)))
     elif series:
         plan.updates.append(eis_update(target, series, _take(plan, block, mapped, alone), choices))
     elif pays:
         plan.updates.append(nuts_update(target, _take(plan, block, [], alone), is_asked))
+
+
+def _suits_gibbs(target: Target, latents: Sequence[Latent]) -> bool:
+    """Whether they are few, and no mixed model: Gibbs creeps where effects share their children
+    with several coefficients or coarser effects. `shift` is enough for an intercept alone."""
+    if len(cells_of(latents)) >= LEAST_CONJUGATE:
+        return False
+    free = [latent for latent in latents if latent.is_unconstrained]
+    effects = max(free, key=len, default=None)
+    smaller = [latent for latent in free if effects and len(latent) < len(effects)]
+    if not effects or len(effects) < LEAST_EFFECTS or len(cells_of(smaller)) < 2:
+        return True
+    children = target.factors_below(effects.cells.items)
+    children = children[target.memory.known[target.subjects[children]]]
+    is_read = target.memory.mask(target.dependence.inputs.take(children).items)
+    return bool(is_read[cells_of(smaller)].sum() < 2)
 
 
 def _claimed_apart(latent: Latent, claimed: np.ndarray) -> list[Latent]:
@@ -112,9 +129,10 @@ def _take(plan: Plan, block: Sequence[Latent], mapped: Sequence[Latent], alone: 
     children = children_of(plan.target, mapped) if mapped else []  # a map must not feed them
     free = [latent for latent in others if latent not in children]
     towed = [x for scale, effects in scales(plan.target, free) if scale in block for x in effects]
-    return Block(
-        others, list(dict.fromkeys(towed)) if plan.choices.allows("noncentre") else [], alone
-    )
+    effects = list(dict.fromkeys(towed)) if plan.choices.allows("noncentre") else []
+    found = expansions(plan.target, [*mapped, *effects]) if plan.choices.allows("shear") else ()
+    plain = cells_of([latent for latent in others if latent not in effects])
+    return Block(others, effects, alone, [one for one in found if one.multiplier in plain])
 
 
 def _follows_flags(target: Target, latent: Latent, members: Sequence[Latent]) -> bool:

@@ -126,17 +126,18 @@ def test_a_shift_is_drawn_only_along_a_ridge(term, shifted):
     body, data = GROUPS % term, group_data(1.5)
     assert {
         nodes
-        for nodes, method in methods(body, data, without=["sums"]).items()
+        for nodes, method in methods(body, data, without=["sums", "field"]).items()
         if "shift" in method
     } == shifted
-    fast, plain = sample(body, data), sample(body, data, sampler="gibbs", thin=40)
+    fast, plain = sample(body, data, without="field"), sample(body, data, sampler="gibbs", thin=40)
     for name in ("mu", "slope", "s", "tau"):
         assert_agree(fast[name], plain[name])
 
 
 def test_interweaving_crosses_a_funnel():
     body, data = GROUPS % "slope * x[i]", group_data(0.0)
-    fast, plain = sample(body, data), sample(body, data, without="interweave", thin=40)
+    fast = sample(body, data, without="field")
+    plain = sample(body, data, without="field,interweave", thin=40)
     assert_agree(fast["s"], plain["s"])
     assert np.corrcoef(np.log(fast["s"][0, 1:]), np.log(fast["s"][0, :-1]))[0, 1] < 0.6
 

@@ -63,6 +63,16 @@ def small_fields(monkeypatch):
     monkeypatch.setattr("ppl.plan.smooth.LEAST_CONJUGATE", 0)
 
 
+@pytest.mark.parametrize(
+    ("mean", "is_field"),
+    [("a[g[i]]", False), ("m + a[g[i]]", False), ("m + c * x[i] + a[g[i]]", True)],
+)
+def test_a_small_conjugate_model_gets_a_field_only_if_it_is_mixed(mean, is_field, monkeypatch):
+    monkeypatch.undo()
+    body = SCALES + A + "m ~ dnorm(0, 1) c ~ dnorm(0, 1) " + ROWS(f"y[i] ~ dnorm({mean}, t)")
+    assert ("field" in "".join(methods(body, DATA).values())) == is_field
+
+
 def density_of(body):
     (density,) = agreement.free_densities(f"model {{ {SCALES} {body} }}", DATA, Choices())
     return density
@@ -121,8 +131,8 @@ def test_the_posterior_is_that_of_the_floor(body):
 
 
 @pytest.mark.parametrize("bounds", ["T(-4, 4)", "I(-4, 4)"])
-def test_a_field_keeps_to_its_bounds(bounds):
-    """A fixed warm-up keeps the run from starting again without the field."""
+def test_a_field_keeps_to_its_bounds(bounds, monkeypatch):
+    monkeypatch.setattr("ppl.plan.update.SOME_INVALID", np.inf)  # or the run would start again
     body = SCALES + WALLED(bounds) + CRAMPED
     fit, plain = sample(body, DATA, 5000, warmup=400), sample(body, DATA, 5000, sampler="floor")
     assert "Gaussian field" in fit.plan and not fit.warnings
@@ -137,6 +147,17 @@ def test_a_run_gives_up_a_field_that_often_meets_its_bounds(rows, stays):
     model = ppl.Model(f"model {{ {SCALES} {WALLED('T(-4, 4)')} {rows} }}")
     fit = model.sample(DATA, seed=1)
     assert fit.converged and ("Gaussian field" in fit.plan) == stays
+
+
+def test_a_warmup_that_the_bounds_keep_from_settling_is_given_up():
+    rng, group = np.random.default_rng(1), np.arange(100).repeat(12)
+    data = {"g": group + 1, "k": rng.poisson(np.exp(rng.normal(1, 1, 100))[group])}
+    model = ppl.Model("""model { m ~ dnorm(0, 0.01) s ~ dunif(0, 10)
+      for (j in 1:100) { a[j] ~ dnorm(0, 1 / s^2) T(-4, 4) }
+      for (i in 1:1200) { k[i] ~ dpois(exp(m + a[g[i]] / 5)) } }""")
+    assert "Gaussian field" in model.explain(data)
+    fit = model.sample(data, monitor="m,s", seed=1, max_sweeps=8000)
+    assert fit.converged and "Gaussian field" not in fit.plan
 
 
 @pytest.mark.parametrize("bounds", ["T(0, )", "T(-1, 1)", "T(-5, 9)", "T(-9 * t, 9 * t)"])

@@ -193,6 +193,7 @@ STRUCTURED = [
     "dnorm($grouped * $x + $series, $Positive)",
     "dnorm($grouped + $effect, $positive)",
     "dnorm($grouped * $grouped, $w)",
+    "dbern(ilogit($real * $grouped + $x))",
     "dnorm($grouped, exp(0.5 * $grouped))",
     "dnorm($grouped * $positive + $real, 1) T(-1, )",
     "dt($grouped + $real, $Positive, 5)",

@@ -23,7 +23,8 @@ from ppl.syntax import parse
 
 #: With only these rules every node stays in the chain, so the target is the joint density.
 JOINT = Choices(
-    "auto", frozenset(RULES) - {"conjugate", "gaussian-block", "enumerate", "sums", "merge"}
+    "auto",
+    frozenset(RULES) - {"conjugate", "gaussian-block", "enumerate", "sums", "merge", "sparse"},
 )
 SUMMED = Choices("auto", frozenset(RULES) - {"forced", "sum-out", "merge", "nuts"})
 MOST_TERMS = 5000  # in a sum over the values of discrete nodes

@@ -34,6 +34,7 @@ FLOCK += EACH("y[i] ~ dbin(r / (1 + r), n[i])")
 RECRUITS = "r ~ dgamma(4, 2) s[1] ~ dpois(1) "
 RECRUITS += "for (i in 2:4) { s[i] ~ dpois((s[i - 1] + e[i - 1]) / 2) } "
 RECRUITS += EACH("e[i] ~ dpois(r) y[i] ~ dbin(0.7, s[i] + e[i])")
+EXPANDED = GROUPS + "c ~ dnorm(0.5, 2) " + EACH("y[i] ~ dpois(exp(c * b[g[i]]))")
 UNSUMMED = {"without": frozenset({"sum-out"})}
 UNGROUPED = {"without": frozenset({"gaussian-groups"})}
 REALS, WHOLES = [0.8, 1.9, 1.1, 0.2], [0, 3, 1, 4]
@@ -122,6 +123,14 @@ USES = [
     ),
     ("gaussian-groups", GROUPS + EACH("y[i] ~ dnorm(b[g[i]] * x[i], 2)"), {"y": REALS}, {}),
     ("field", GROUPS + EACH("y[i] ~ dpois(exp(b[g[i]] + x[i]))"), {"y": WHOLES}, {}),
+    ("shear", EXPANDED, {"y": WHOLES}, {}),
+    ("shear", EXPANDED, {"y": WHOLES}, {"sampler": "nuts"}),
+    (
+        "sparse",
+        GROUPS + EACH("y[i] ~ dnorm(inprod(Z[i, ], b[]), 2)"),
+        {"y": REALS, "Z": [[1, 0, 0], [0, 0, 0], [0, -1, 2], [0, 0, 1]]},
+        {},
+    ),
     ("eis", COUNTS, {"y": WHOLES}, {}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_draws": 3}),
     ("eis", COUNTS, {"y": WHOLES}, {"eis_regressions": 1}),

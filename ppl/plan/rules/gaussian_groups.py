@@ -26,6 +26,7 @@ from ppl.expr.walk import nodes, remap, substitute, taker, touches
 from ppl.graph.plates import Definition, Factor, Stored
 from ppl.plan.degree import require_quadratic
 from ppl.plan.gradient import rough_cells
+from ppl.plan.rules.shear import expansions
 from ppl.plan.target import Latent, Removed, Target, cells_of
 from ppl.plan.update import StandsAside
 
@@ -43,6 +44,8 @@ def integrate_groups(target: Target) -> Target:
     others = [latent for latent in target.latents if latent not in large]
     fits = all(x.is_scalar and x.is_unconstrained for x in large)
     if not (fits and 0 < len(large) <= WIDEST and 1 < len(cells_of(others)) <= MOST_OTHERS):
+        return target
+    if any(expansions(target, large)):  # `shear` needs to see the effects
         return target
     is_smooth = (
         not any(x.is_discrete or x.is_definite for x in others)

@@ -15,6 +15,7 @@ from ppl.plan.coordinates import density_of
 from ppl.plan.floor import floor_update
 from ppl.plan.hamiltonian import Density, HamiltonianUpdate
 from ppl.plan.rules.noncentre import NonCentring
+from ppl.plan.rules.shear import Expansion, sheared
 from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.transforms import Transform, transform
 from ppl.plan.tuning import Tuner
@@ -120,17 +121,26 @@ class Block:
     latents: Sequence[Latent]
     effects: Sequence[Latent]  # those among them to non-centre
     alone: bool  # no other update shares a factor with them
+    expansions: Sequence[Expansion] = ()
 
     def coordinates(self, target: Target) -> tuple[list[Transform], list[NonCentring]]:
         others = [latent for latent in self.latents if latent not in self.effects]
         largest = max(self.effects, key=len, default=None)
         maps = [NonCentring(target, x, others if x is largest else ()) for x in self.effects]
-        plain = [transform(target, latent) for latent in others]
+        plain = [
+            sheared(target, x, self.expansions) if self._is_sheared(x) else transform(target, x)
+            for x in others
+        ]
         return [*plain, *(one.transform for one in maps)], maps
 
+    def _is_sheared(self, latent: Latent) -> bool:
+        return any(one.multiplier in latent.cells.items for one in self.expansions)
+
     def details(self) -> list[str]:
+        effects, multipliers = self.effects, filter(self._is_sheared, self.latents)
         return [
-            f"{latent.name} is non-centred, as far as warm-up finds best" for latent in self.effects
+            *(f"{x.name} is non-centred, as far as warm-up finds best" for x in effects),
+            *(f"{x.name} moves as its product with the spread of its effects" for x in multipliers),
         ]
 
 
