@@ -50,9 +50,9 @@ def density_of(
     batch, has_few = None, 0 < len(cells) - standardised <= MOST_PROPOSED
     if proposed is not None and alone and has_few and not leave:
         rows = [*blanket.stored, *((factor, 0, factor.size) for factor in blanket.factors)]
-        batch = batch_of(inner.code, rows, cells, blanket.cells, proposed)
+        batch = batch_of(inner.code, rows, cells, blanket.cells, join([proposed, target.outputs]))
     # When no other update reads the stored nodes, only the model's own need be restored.
-    mapped = join([plate.cells for one in transforms for plate in one.forward])
+    mapped = join([target.outputs, *(plate.cells for one in transforms for plate in one.forward)])
     made = intersection(inner.dependence.making(mapped), inner.dependence.below(cells))
     restore = inner.runs(ranges_of(inner.dependence, made)) if alone else refresh
     entering = [*enter, *target.in_order([plate for one in transforms for plate in one.inverse])]

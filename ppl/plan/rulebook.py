@@ -52,7 +52,7 @@ LAST_CLAIMS: list[tuple[str, Claim]] = [
 #: They need more than one plate or a place of their own, so the planner calls each itself.
 PLACED = (
     *("forward", "select", "eliminate", "composition", "collapse"),
-    *("nuts", "eis", "field", "noncentre", "shear"),
+    *("nuts", "eis", "field", "noncentre", "recentre", "shear"),
     *("shift", "trade", "interweave"),
 )
 

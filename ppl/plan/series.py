@@ -16,6 +16,7 @@ from ppl.expr.bounds import Bounds
 from ppl.expr.nodes import Cell, Expr, Nested, Op, column
 from ppl.expr.ragged import join
 from ppl.expr.separate import CONSTANT, LINEAR, SQUARE, NotSeparable, X, separate
+from ppl.expr.simplify import op
 from ppl.expr.walk import nodes, take, taker, touches
 from ppl.graph.plates import Factor
 from ppl.graph.value import Value
@@ -48,6 +49,19 @@ class Spread:
     span: Span
 
 
+@dataclass(frozen=True, eq=False)
+class States(Latent):
+    """The cells base + gain * e of a recursion, in the place of the nodes e."""
+
+    recursion: str
+    base: Expr
+    gain: Expr
+
+    @property
+    def variable(self) -> str:
+        return self.recursion
+
+
 def is_normal_like(latent: Latent) -> bool:
     law = latent.nodes.law
     is_free = latent.is_scalar and latent.is_unconstrained and not latent.nodes.statement.bounds
@@ -60,6 +74,9 @@ def spreads_of(target: Target, latent: Latent) -> Iterator[Spread]:
     both = [take(law.clause(name).flat(), latent.rows) for name in ("centre", "spread")]
     for part in resolver.factor(Factor(np.arange(len(latent)), Op("+", tuple(both)), span)):
         centre, spread = (resolver.whole(take(expr, part.nodes), part.size) for expr in both)
+        if isinstance(latent, States):
+            base, gain = (take(expr, part.nodes) for expr in (latent.base, latent.gain))
+            centre, spread = base + gain * centre, op("abs", gain) * spread
         yield Spread(latent.cells.items[part.nodes], centre, spread, span)
 
 
@@ -68,7 +85,7 @@ def candidate_series(latents: Sequence[Latent]) -> list[list[Latent]]:
     by_name: dict[str, list[Latent]] = {}
     for latent in latents:
         if latent.is_scalar and latent.is_unconstrained:
-            by_name.setdefault(latent.nodes.statement.name, []).append(latent)
+            by_name.setdefault(latent.variable, []).append(latent)
     several = (plates for plates in by_name.values() if len(cells_of(plates)) > 1)
     return sorted(several, key=lambda plates: -len(cells_of(plates)))
 

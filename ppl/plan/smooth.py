@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,8 +19,9 @@ from ppl.plan.rules.eis import eis_update
 from ppl.plan.rules.field import LEAST_EFFECTS, MOST_FOLLOWED, field_update, find_field
 from ppl.plan.rules.interweave import scales
 from ppl.plan.rules.nuts import Block, nuts_update
+from ppl.plan.rules.recentre import by_states, recursions
 from ppl.plan.rules.shear import expansions
-from ppl.plan.series import Series, candidate_series, is_normal_like
+from ppl.plan.series import Series, States, candidate_series, is_normal_like
 from ppl.plan.statistics import Statistics
 from ppl.plan.target import Latent, Target, cells_of
 from ppl.plan.transforms import children_of
@@ -40,7 +42,8 @@ def claim_smooth(plan: Plan) -> None:
     target, choices = plan.target, plan.choices
     is_forced = choices.sampler == "nuts" or choices.insists_on_eis
     is_conjugate = all(latent.is_discrete for latent in plan.unclaimed())
-    if is_conjugate and not is_forced and _suits_gibbs(target, target.latents):
+    is_quick = is_conjugate and _suits_gibbs(target, target.latents)
+    if is_quick and not is_forced and not any(recursions(target, target.latents)):
         return
     rough = rough_cells(target)
     # An update that draws effects with their indicators keeps them.
@@ -53,7 +56,8 @@ def claim_smooth(plan: Plan) -> None:
         smooth = [latent for latent in continuous if not rough[latent.cells.items].any()]
         for latent in set(continuous) - set(smooth):
             target.note(latent, "nuts", "the log density jumps in it")
-        _claim_component(plan, members, smooth)
+        if not _claim_by_states(plan, members, smooth):
+            _claim_component(plan, members, smooth)
     if choices.insists_on_eis and not plan.mapped:
         reasons = (found["eis"] for found in target.obstacles.values() if "eis" in found)
         why = (
@@ -64,6 +68,28 @@ def claim_smooth(plan: Plan) -> None:
             f"EIS-HMC does not apply to this model: {why}",
             hint="leave the choice to the sampler auto",
         )
+
+
+def _claim_by_states(plan: Plan, members: Sequence[Latent], smooth: Sequence[Latent]) -> bool:
+    """Whether a map takes the states of a recursion, and its update all the nodes."""
+    target, cells = plan.target, cells_of(members)
+    if not plan.choices.allows("recentre") or len(cells_of(smooth)) < len(cells):
+        return False
+    if not (inner := by_states(replace(target, latents=list(members), obstacles={}, checks=[]))):
+        return False
+    trial = replace(plan, target=inner, updates=[], mapped=[], moved_by_gradient=[], sealed=[])
+    _claim_component(trial, inner.latents, inner.latents)
+    states = [latent for latent in trial.mapped if isinstance(latent, States)]
+    if not (states and trial.sealed):
+        return False
+    (update,), names = trial.updates, target.memory.describe(cells_of(states))
+    _take(plan, members, members, alone=True)
+    details = [*update.details, f"the states {names} move, and their increments follow"]
+    plan.updates.append(
+        replace(update, cells=cells, nodes=target.memory.describe(cells), details=details)
+    )
+    target.checks.extend(inner.checks)
+    return True
 
 
 def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Latent]) -> None:

@@ -57,6 +57,10 @@ class Latent:
         return self.nodes.memory.describe(self.cells.items)
 
     @property
+    def variable(self) -> str:
+        return self.nodes.statement.name
+
+    @property
     def is_discrete(self) -> bool:
         return self.nodes.law.is_discrete
 
@@ -147,6 +151,9 @@ class Target:
     notes: list[str] = field(default_factory=list)  # for `explain`, on rewrites that remove no node
     checks: list[Check] = field(default_factory=list)
     wanted: np.ndarray = field(default_factory=lambda: NO_ROWS)  # cells recorded at every draw
+    #: In an update's own target: stored cells that it moves, and the cells that then follow them.
+    given: np.ndarray = field(default_factory=lambda: NO_ROWS)
+    outputs: np.ndarray = field(default_factory=lambda: NO_ROWS)
 
     @staticmethod
     def of(graph: Graph, in_chain: dict[Nodes, np.ndarray]) -> Target:
@@ -187,7 +194,7 @@ class Target:
     def stored(self) -> list[Definition]:
         """The stored nodes that the factors need. Every update leaves them up to date."""
         read = [cells for plate in (*self.own, *self.live_factors) for cells in cells_read(plate)]
-        return [*self.own, *self.graph.resolver.needed_by(read)]
+        return [*self.own, *self.graph.resolver.needed_by(read, self.given)]
 
     @cached_property
     def dependence(self) -> Dependence[Definition | Factor]:
@@ -234,8 +241,8 @@ class Target:
     def in_order(self, plates: Sequence[Definition]) -> list[Run]:
         """Runs for some plates, after those for the stored nodes that they read."""
         read = [cells for plate in plates for cells in cells_read(plate)]
-        needed = [plate for plate in self.graph.resolver.needed_by(read) if not plate.cut]
-        return self.runs_of_all([*needed, *plates])
+        needed = self.graph.resolver.needed_by(read, self.given)
+        return self.runs_of_all([*(plate for plate in needed if not plate.cut), *plates])
 
     def runs_of_all(self, plates: list[Definition]) -> list[Run]:
         dependence = Dependence(plates, self.memory)

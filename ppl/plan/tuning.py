@@ -42,6 +42,7 @@ class Tuner:
     ) -> None:
         self.points, self.normals, self.path = points, normals.ravel(), path
         self._watched = join([plate.cells for plate in predictors]) if predictors else path
+        self._is_series = copy is not None
         self._simulated = self._watched if copy is None else copy
         observe = target.in_order(predictors) if predictors else []
         self._observe, self._regress = Schedule(observe), Schedule(fitting)
@@ -96,7 +97,8 @@ class Tuner:
         for attempt in range(MOST_STARTS):
             if attempt:
                 density(origin + RESTART_SPREAD * rng.standard_normal(len(origin)))
-                v[path] = start
+                # A series that has grown from a poor start is further off than a level one.
+                v[path] = start[0] if self._is_series and attempt % 2 else start
                 if not np.isfinite(self._log_density(v, rng)):
                     continue
                 self.place_at_path(v, rng)

@@ -10,6 +10,7 @@ THRESHOLDS = {
     "gaussian_groups.LEAST_ROWS": 1,
     "field.LEAST_EFFECTS": 2,
     "merge.LEAST_ROWS": 2,
+    "recentre.LEAST_STEPS": 2,
     "shear.LEAST_EFFECTS": 2,
     "sparse.LEAST_TERMS": 1,
     "sparse.MOST_KEPT": 0.9,

@@ -192,6 +192,7 @@ STRUCTURED = [
     "dbern(ilogit($grouped + $effect * $x))",
     "dnorm($grouped * $x + $series, $Positive)",
     "dnorm($grouped + $effect, $positive)",
+    *["dnorm($walked, $Positive)", "dbern(ilogit($walked + $real))"],
     "dnorm($grouped * $grouped, $w)",
     "dbern(ilogit($real * $grouped + $x))",
     "dnorm($grouped, exp(0.5 * $grouped))",
@@ -514,6 +515,15 @@ class Author:
             "dt(0.5 * $before, $positive, 6)",
         ]
         return self.latent("real", context, "dnorm(0, $w)", self.chance.choice(steps))
+
+    def walked(self, context, axis):
+        """A series that is written by its increments."""
+        name, counter = self.fresh("m"), next(iter(context))
+        e = self.latent("real", {"i": context[counter]}, "dnorm($real, $positive)")
+        steps = ["$before + {}", "$unit * $before + $positive * {}", "tanh($before) + $x * {}"]
+        step = self.chance.choice(steps).format(e)
+        self.in_two_parts(name, "real", (context[counter],), ("~", "dnorm(0, 2)"), ("<-", step))
+        return f"{name}[{counter}]"
 
     def effect(self, context, axis):
         return self.latent("real", context, "dnorm($Real, $Positive)")

@@ -23,6 +23,8 @@ BOUNDED = "s ~ dgamma(3, 3) u ~ dunif(-s, 1) p ~ dbeta(2, 2) y ~ dnorm(u, s + p)
 SERIES = "r ~ dunif(0, 1) t ~ dgamma(4, 2) h[1] ~ dnorm(0, 1) "
 SERIES += "for (i in 2:4) { h[i] ~ dnorm(r * h[i - 1], t) } "
 COUNTS = SERIES + EACH("y[i] ~ dpois(exp(h[i]))")
+STEPS = SPREAD + "h[1] ~ dnorm(0, 1) "
+STEPS += "for (i in 2:4) { h[i] <- m * h[i - 1] + e[i] / sqrt(t) e[i] ~ dnorm(0, 2) } "
 SURVIVAL = "s ~ dbeta(3, 2) p ~ dbeta(2, 2) z[1] ~ dbern(s) " + EACH("y[i] ~ dbern(z[i] * p)")
 SURVIVAL += "for (i in 2:4) { z[i] ~ dbern(z[i - 1] * s) }"
 NETWORK = "s ~ dbeta(2, 2) u ~ dbern(s) w ~ dcat(a[]) z ~ dbern(s / (u + w)) "
@@ -123,6 +125,7 @@ USES = [
     ),
     ("gaussian-groups", GROUPS + EACH("y[i] ~ dnorm(b[g[i]] * x[i], 2)"), {"y": REALS}, {}),
     ("field", GROUPS + EACH("y[i] ~ dpois(exp(b[g[i]] + x[i]))"), {"y": WHOLES}, {}),
+    ("recentre", STEPS + EACH("y[i] ~ dpois(exp(h[i]))"), {"y": WHOLES}, {}),
     ("shear", EXPANDED, {"y": WHOLES}, {}),
     ("shear", EXPANDED, {"y": WHOLES}, {"sampler": "nuts"}),
     (

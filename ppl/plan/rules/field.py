@@ -87,7 +87,7 @@ def find_field(target: Target, latents: Sequence[Latent]) -> Field | None:
     """The largest normal variables that make a field together, leaving at least one parameter."""
     normal: dict[str, list[Latent]] = {}
     for latent in (x for x in latents if is_normal(x) or _has_free_sum(x) or _is_walled(x)):
-        normal.setdefault(latent.nodes.statement.name, []).append(latent)
+        normal.setdefault(latent.variable, []).append(latent)
     effects, small = [], list[Latent]()
     for plates in sorted(normal.values(), key=lambda plates: -len(cells_of(plates))):
         if _are_effects(target, plates):
