@@ -73,7 +73,8 @@ def claim_smooth(plan: Plan) -> None:
 def _claim_by_states(plan: Plan, members: Sequence[Latent], smooth: Sequence[Latent]) -> bool:
     """Whether a map takes the states of a recursion, and its update all the nodes."""
     target, cells = plan.target, cells_of(members)
-    if not plan.choices.allows("recentre") or len(cells_of(smooth)) < len(cells):
+    is_smooth = len(cells_of(smooth)) == len(cells)
+    if not (plan.choices.allows("recentre") and is_smooth and any(recursions(target, members))):
         return False
     if not (inner := by_states(replace(target, latents=list(members), obstacles={}, checks=[]))):
         return False

@@ -32,14 +32,15 @@ TOLERANCE = 1e-6  # on the states that the recursion gives back, as a share of t
 @dataclass(frozen=True)
 class Recursion:
     plate: Stored
-    increments: Latent  # in the order of the states
+    increments: np.ndarray  # their cells, in the order of the states
     states: States
 
 
 def recursions(target: Target, latents: Sequence[Latent]) -> Iterator[Recursion]:
     for plate in target.stored:
-        is_plain = type(plate) is Stored and plate.size >= LEAST_STEPS and plate not in target.own
-        if is_plain and isinstance(plate, Stored) and target.code.is_recursive(plate):
+        if type(plate) is not Stored or plate.size < LEAST_STEPS or plate in target.own:
+            continue
+        if target.code.is_recursive(plate):
             normal = (x for x in latents if is_normal_like(x) and is_normal(x))
             if found := next(filter(None, (_driven_by(target, plate, x) for x in normal)), None):
                 yield found
@@ -67,10 +68,9 @@ def _driven_by(target: Target, plate: Stored, latent: Latent) -> Recursion | Non
         return None
     place = np.zeros(len(is_mine), np.int64)
     place[cells] = latent.rows
-    increments = Latent(latent.nodes, place[read], Ragged.singles(read))
     name = memory.label(plate.cells[:1]).partition("[")[0]
     states = States(latent.nodes, place[read], Ragged.singles(plate.cells[rows]), name, base, gain)
-    return Recursion(plate, increments, states)
+    return Recursion(plate, read, states)
 
 
 def _is_never_zero(gain: Expr, bounds: Bounds, is_continuous: np.ndarray) -> bool:
@@ -96,14 +96,15 @@ def by_states(target: Target) -> Target | None:
 
 def _exchanged(target: Target, recursion: Recursion) -> Target:
     memory, states, span = target.memory, recursion.states, recursion.plate.span
-    x, e = states.cells.items, recursion.increments.cells.items
+    x, e = states.cells.items, recursion.increments
     formula, copy = (Cell(x) - states.base) / states.gain, memory.allocate(len(x))
     place = np.full(len(memory.values), -1)
     place[e] = np.arange(len(e))
 
     def inlined(node: Expr) -> Expr:
-        is_read = isinstance(node, Cell) and node.has(VARIES) and (place[node.addresses] >= 0).all()
-        return take(formula, place[node.addresses]) if is_read and isinstance(node, Cell) else node
+        if isinstance(node, Cell) and node.has(VARIES) and (place[node.addresses] >= 0).all():
+            return take(formula, place[node.addresses])
+        return node
 
     factors: list[Factor] = []
     for factor in target.factors:
