@@ -87,6 +87,7 @@ class Tuner:
         elif count:
             self.refit(v, rng)
 
+    @np.errstate(all="ignore")
     def prepare(self, sampler: HamiltonianUpdate, v: np.ndarray, rng: np.random.Generator) -> None:
         """Climb to where the map fits, from other parameters if need be."""
         density, path = Unconstrained(sampler.density, v, rng), self.path

@@ -77,6 +77,12 @@ def test_damaged_files(tmp_path):
     assert counts["accepted"] > 40 and counts["sampled"]
 
 
+def test_data_so_large_that_rounding_freezes_the_effects(tmp_path):
+    model = "model { t ~ dexp(1) s[1:3] ~ car.normal(adj, rep(1, 4), num, t) y ~ dnorm(s[2], 1) }"
+    data = "list(y = 1e18, adj = c(2, 1, 3, 2), num = c(1, 2, 1))"
+    assert mutation.sample([model, data], tmp_path)
+
+
 @pytest.mark.long
 @shards(100_000, 4)
 def test_a_hundred_thousand_damaged_files(seeds, tmp_path, tally):

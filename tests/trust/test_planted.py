@@ -103,10 +103,8 @@ QUICK = "a missing truncation constant"
 )
 def test_a_planted_fault_is_caught(name, tmp_path):
     file, right, wrong, test = FAULTS[name]
-    for package in ("ppl", "ppl.grammar", "ppl.stdlib"):
-        shutil.copytree(
-            str(files(package)), tmp_path.joinpath(*package.split(".")), dirs_exist_ok=True
-        )
+    for folder in ("ppl", "grammar", "stdlib"):
+        shutil.copytree(Path(__file__).parents[2] / folder, tmp_path / folder)
     path = tmp_path / "ppl" / file
     path.write_text(path.read_text().replace(right, wrong))
     command = [sys.executable, "-m", "pytest", "-xq", f"{Path(__file__).parent}/{test}"]

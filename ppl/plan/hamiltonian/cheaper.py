@@ -53,12 +53,13 @@ def try_proposals(
     step_work, proposal_work = state[slot.STEP_WORK], proposer.work
     state[slot.PROPOSAL_WORK] = proposal_work
     trials = proposer.fit(v, rng, start, window.history[:, : 1 + memory.adapted])
-    if not trials.acceptance > _LEAST_ACCEPTANCE:
+    time = trials.autocorrelation_time(1, _LONGEST_STAY)  # NaN if rounding has frozen a coordinate
+    if not (trials.acceptance > _LEAST_ACCEPTANCE and np.isfinite(time)):
         return
     state[slot.TRIAL_ACCEPTANCE] = trials.acceptance
     # Standardised coordinates make any weight noise, and a map may draw some afresh on entering.
     state[slot.RARE_WEIGHT] = np.inf if memory.density.standardised else trials.rare
-    share = min(_GUARD_SHARE * trials.autocorrelation_time(1, _LONGEST_STAY), 0.3)
+    share = min(_GUARD_SHARE * time, 0.3)
     sweep_work = 100.0 + 30.0 * memory.adapted  # to record, store and diagnose a draw
     steps = state[slot.DURATION] / state[slot.STEP] + 0.5
     if state[slot.GUARD_PERIOD] <= 1:
