@@ -14,7 +14,9 @@ _RULES_OF = {
     "gibbs": ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate"),
     "metropolis": ("forward", "censored", "enumerate"),
     "floor": (),
-    "nuts": tuple(rule for rule in RULES if rule not in ("eis", "field", "composition", "select")),
+    "nuts": tuple(
+        rule for rule in RULES if rule not in ("eis", "field", "recentre", "composition", "select")
+    ),
     "eis-hmc": tuple(rule for rule in RULES if rule != "composition"),
 }
 SAMPLERS = tuple(_RULES_OF)

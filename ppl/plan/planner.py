@@ -25,7 +25,7 @@ from ppl.plan.rules.interweave import interweaving, scales
 from ppl.plan.rules.select import selection_update
 from ppl.plan.rules.shift import shift_updates
 from ppl.plan.rules.trade import trade_updates
-from ppl.plan.smooth import claim_smooth
+from ppl.plan.smooth import claim_recursions, claim_smooth
 from ppl.plan.target import Latent, Target
 from ppl.plan.update import StandsAside, Update
 
@@ -79,6 +79,8 @@ def make_plan(graph: Graph, choices: Choices, wanted: np.ndarray = NO_ROWS) -> P
     """`wanted` are the cells that are recorded at every draw."""
     target = reduced_target(graph, choices, wanted)
     plan = Plan(target, choices)
+    if choices.allows("recentre"):
+        claim_recursions(plan)
     plan.offer("select", selection_update)
     plan.offer_sets("eliminate", tied_plates, joint_update)
     if choices.allows("gaussian-block"):

@@ -42,8 +42,7 @@ def claim_smooth(plan: Plan) -> None:
     target, choices = plan.target, plan.choices
     is_forced = choices.sampler == "nuts" or choices.insists_on_eis
     is_conjugate = all(latent.is_discrete for latent in plan.unclaimed())
-    is_quick = is_conjugate and _suits_gibbs(target, target.latents)
-    if is_quick and not is_forced and not any(recursions(target, target.latents)):
+    if is_conjugate and not is_forced and _suits_gibbs(target, target.latents):
         return
     rough = rough_cells(target)
     # An update that draws effects with their indicators keeps them.
@@ -51,13 +50,12 @@ def claim_smooth(plan: Plan) -> None:
     is_held = is_flag | target.memory.mask(
         *(u.cells for u in plan.updates if is_flag[u.cells].any())
     )
-    for members in components(target):
+    for members in (some for some in components(target) if some[0] not in plan.sealed):
         continuous = [rest for latent in members if len(rest := latent.without(is_held))]
         smooth = [latent for latent in continuous if not rough[latent.cells.items].any()]
         for latent in set(continuous) - set(smooth):
             target.note(latent, "nuts", "the log density jumps in it")
-        if not _claim_by_states(plan, members, smooth):
-            _claim_component(plan, members, smooth)
+        _claim_component(plan, members, smooth)
     if choices.insists_on_eis and not plan.mapped:
         reasons = (found["eis"] for found in target.obstacles.values() if "eis" in found)
         why = (
@@ -70,19 +68,28 @@ def claim_smooth(plan: Plan) -> None:
         )
 
 
-def _claim_by_states(plan: Plan, members: Sequence[Latent], smooth: Sequence[Latent]) -> bool:
-    """Whether a map takes the states of a recursion, and its update all the nodes."""
+def claim_recursions(plan: Plan) -> None:
+    """Ahead of the exact rules, for which the increments' blankets are quadratic in size."""
+    target = plan.target
+    if any(recursions(target, target.latents)):
+        is_rough = rough_cells(target)
+        for members in components(target):
+            if not (any(x.is_discrete for x in members) or is_rough[cells_of(members)].any()):
+                _claim_by_states(plan, members)
+
+
+def _claim_by_states(plan: Plan, members: Sequence[Latent]) -> None:
+    """If a map takes the states of a recursion, and its update all the nodes."""
     target, cells = plan.target, cells_of(members)
-    is_smooth = len(cells_of(smooth)) == len(cells)
-    if not (plan.choices.allows("recentre") and is_smooth and any(recursions(target, members))):
-        return False
+    if not any(recursions(target, members)):
+        return
     if not (inner := by_states(replace(target, latents=list(members), obstacles={}, checks=[]))):
-        return False
+        return
     trial = replace(plan, target=inner, updates=[], mapped=[], moved_by_gradient=[], sealed=[])
     _claim_component(trial, inner.latents, inner.latents)
     states = [latent for latent in trial.mapped if isinstance(latent, States)]
     if not (states and trial.sealed):
-        return False
+        return
     (update,), names = trial.updates, target.memory.describe(cells_of(states))
     _take(plan, members, members, alone=True)
     details = [*update.details, f"the states {names} move, and their increments follow"]
@@ -90,7 +97,6 @@ def _claim_by_states(plan: Plan, members: Sequence[Latent], smooth: Sequence[Lat
         replace(update, cells=cells, nodes=target.memory.describe(cells), details=details)
     )
     target.checks.extend(inner.checks)
-    return True
 
 
 def _claim_component(plan: Plan, members: Sequence[Latent], smooth: Sequence[Latent]) -> None:

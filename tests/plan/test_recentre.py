@@ -66,3 +66,10 @@ def test_a_recursion_that_loses_its_digits_starts_again():
       for (t in 2:60) { x[t] <- 2 * x[t - 1] + e[t] e[t] ~ dnorm(0, 1 / s^2) }"""
     fit = sample(body, {"y": RNG.normal(size=60)}, 20, warmup=20, chains=1)
     assert any("recentre fails" in note for note in fit.notes)
+
+
+def test_a_long_series_is_planned_without_the_blankets_of_its_increments():
+    """They would have 900 million links, which is past the limit."""
+    body = series(WALK).replace(":8", ":30000")
+    (update,) = plan_of(body, {"y": RNG.normal(size=30_000).cumsum()}).updates
+    assert update.method == "EIS-HMC"
