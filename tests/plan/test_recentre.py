@@ -68,8 +68,11 @@ def test_a_recursion_that_loses_its_digits_starts_again():
     assert any("recentre fails" in note for note in fit.notes)
 
 
-def test_a_long_series_is_planned_without_the_blankets_of_its_increments():
+@pytest.mark.parametrize(
+    ("step", "method"), [(WALK, "EIS-HMC"), ("x[t] <- x[t - 1] + e[t] e[t] ~ dt(b, 1, 4)", "NUTS")]
+)
+def test_a_long_series_is_planned_without_the_blankets_of_its_increments(step, method):
     """They would have 900 million links, which is past the limit."""
-    body = series(WALK).replace(":8", ":30000")
-    (update,) = plan_of(body, {"y": RNG.normal(size=30_000).cumsum()}).updates
-    assert update.method == "EIS-HMC"
+    body = series(step).replace(":8", ":30000")
+    updates = plan_of(body, {"y": RNG.normal(size=30_000).cumsum()}).updates
+    assert method in [update.method for update in updates]
