@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ppl.errors import OptionError, did_you_mean
 from ppl.plan.rulebook import RULES
 
-#: What these leave is for NUTS, and may have no effects for EIS to map.
-_BEFORE_NUTS = ("sum-out", "quadrature", "gaussian-groups", "field")
+#: These rely on NUTS, and would take the effects that EIS was asked to map.
+_NEED_NUTS = ("sum-out", "quadrature", "gaussian-groups", "field")
 _RULES_OF = {
     "auto": RULES,
     "gibbs": ("forward", "censored", "conjugate", "gaussian-block", "composition", "enumerate"),
@@ -53,7 +53,7 @@ class Choices:
             )
 
     def allows(self, rule: str) -> bool:
-        if rule in _BEFORE_NUTS and (self.insists_on_eis or not self.allows("nuts")):
+        if rule in _NEED_NUTS and (self.insists_on_eis or not self.allows("nuts")):
             return False
         return rule in _RULES_OF[self.sampler] and rule not in self.without
 

@@ -91,7 +91,9 @@ def _claim_by_states(plan: Plan, members: Sequence[Latent]) -> None:
     if not (states and trial.sealed):
         return
     (update,), names = trial.updates, target.memory.describe(cells_of(states))
-    _take(plan, members, members, alone=True)
+    plan.mapped += members
+    plan.moved_by_gradient += members
+    plan.sealed += members
     details = [*update.details, f"the states {names} move, and their increments follow"]
     plan.updates.append(
         replace(update, cells=cells, nodes=target.memory.describe(cells), details=details)

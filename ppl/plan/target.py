@@ -11,13 +11,13 @@ import numpy as np
 
 from ppl.codegen import Code, Run
 from ppl.codegen.lean import without_constants
-from ppl.expr.nodes import STATE
+from ppl.expr.nodes import STATE, Expr
 from ppl.expr.ragged import NO_ROWS, Ragged, join
 from ppl.graph import Graph
 from ppl.graph.dependence import Dependence
 from ppl.graph.memory import Memory
 from ppl.graph.nodes import Nodes
-from ppl.graph.plates import Definition, Factor
+from ppl.graph.plates import Definition, Factor, Stored
 from ppl.graph.resolve import cells_read
 from ppl.plan.update import StandsAside
 
@@ -115,6 +115,12 @@ class Blanket:
     stored: list[Range]
     factors: list[Factor]
     cells: np.ndarray  # those cells and the stored ones
+
+    @property
+    def formulas(self) -> list[Expr]:
+        """Of the stored plates, once each. An array procedure has none."""
+        plates = dict.fromkeys(plate for plate, _, _ in self.stored)
+        return [plate.expr for plate in plates if isinstance(plate, Stored)]
 
 
 @dataclass(frozen=True)

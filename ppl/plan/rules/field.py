@@ -26,7 +26,7 @@ from ppl.expr.ragged import join
 from ppl.expr.sets import difference
 from ppl.expr.simplify import op
 from ppl.expr.walk import nodes, touches
-from ppl.graph.plates import Factor, Stored
+from ppl.graph.plates import Factor
 from ppl.plan.coordinates import MOST_PROPOSED, density_of
 from ppl.plan.field.cholesky import Whitening
 from ppl.plan.field.density import FieldDensity
@@ -182,8 +182,7 @@ def _are_effects(target: Target, plates: Sequence[Latent]) -> bool:
 def _are_scaled(target: Target, cells: np.ndarray) -> bool:
     """Whether an unknown multiplies them, as in sigma * z[g], a hierarchy non-centred by hand."""
     blanket, is_mine = target.blanket(cells), target.memory.mask(cells)
-    exprs = [plate.expr for plate, _, _ in blanket.stored if isinstance(plate, Stored)]
-    exprs += [factor.expr for factor in blanket.factors]
+    exprs = [*blanket.formulas, *(factor.expr for factor in blanket.factors)]
     return any(
         touches(effect, is_mine) and scale.has(STATE) and not touches(scale, is_mine)
         for node in nodes(*exprs, deep=True)

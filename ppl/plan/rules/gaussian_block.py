@@ -49,7 +49,7 @@ def gaussian_update(target: Target, blocks: Ragged) -> GaussianUpdate:
         raise StandsAside(f"a block of over {WIDEST} cells is too large")
     memory, classes = target.memory, [np.zeros(1, np.int64)]
     if len(blocks) > 1:
-        first = blocks.take(classes[0]).items  # one is quick to rule out, even under a recursion
+        first = blocks.items[: blocks.counts[0]]  # quick to rule out, even under a recursion
         require_quadratic(target, first, target.blanket(first))
         below = target.dependence.below_each(blocks)
         colours = colours_of(below.keep(below.items >= target.first_factor))

@@ -62,13 +62,13 @@ def _effects(target: Target, indicators: np.ndarray) -> np.ndarray:
         raise StandsAside
     is_free, is_indicator = memory.mask(cells_of(free)), memory.mask(indicators)
     partner, blanket = np.full(len(is_free), -1), target.blanket(indicators)
-    plates = [*dict.fromkeys(plate for plate, _, _ in blanket.stored), *blanket.factors]
+    exprs = [*blanket.formulas, *(factor.expr for factor in blanket.factors)]
 
     @memoised
     def leaves(node: Expr) -> frozenset[Cell]:
         return frozenset([node] if isinstance(node, Cell) else []).union(*map(leaves, node.args))
 
-    for node in nodes(*(plate.expr for plate in plates if hasattr(plate, "expr")), deep=True):
+    for node in nodes(*exprs, deep=True):
         match [leaf for leaf in leaves(node) if touches(leaf, is_indicator)]:
             case [z]:
                 alike = (leaf for leaf in leaves(node) if leaf.has(VARIES) == z.has(VARIES))

@@ -43,8 +43,8 @@ def _multiplier(target: Target, effects: Latent) -> int | None:
     memory, blanket = target.memory, target.blanket(effects.cells.items)
     is_mine = memory.mask(effects.cells.items)
     is_free = memory.mask(cells_of([x for x in target.latents if x.is_unconstrained])) & ~is_mine
-    exprs = [plate.expr for plate, _, _ in blanket.stored if isinstance(plate, Stored)]
-    exprs += [factor.expr for factor in blanket.factors if not is_mine[factor.nodes].all()]
+    children = (factor.expr for factor in blanket.factors if not is_mine[factor.nodes].all())
+    exprs = [*blanket.formulas, *children]
     for node in nodes(*exprs, deep=True):
         match node:
             case Op("*", (Cell(cell) as xi, rest)) if not xi.has(VARIES) and is_free[cell]:
